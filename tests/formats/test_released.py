@@ -1,0 +1,231 @@
+"""What driftrec 0.1.0 stored still opens, answers as it did, and goes on learning.
+
+`freeze.py` made the files. The tests with `lists` in their names depend on how items are ranked,
+and the others do not.
+"""
+
+import json
+import re
+import struct
+import tarfile
+import uuid
+import zlib
+from functools import cache
+from urllib.error import HTTPError
+from urllib.parse import urlencode
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+import released_examples as examples
+from released_examples import ERASED, ERASED_LATER, HIDDEN, RELEASED, STATES, USERS
+
+import driftrec
+from driftrec.search_offline.seed import load_seed
+from infra.services.commands import Command
+
+STORED, LEARNED = 1e-4, 2e-3
+"""Tolerances. Processors round differently, and learning compounds that."""
+
+TASKS = ["rating", "ranking"]
+
+
+@cache
+def answers(name):
+    return json.loads((RELEASED / f"{name}.json").read_text(encoding="utf-8"))
+
+
+def unpack(name, folder):
+    with tarfile.open(RELEASED / f"{name}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+def assert_same(given, stored, tolerance=STORED, path="answer"):
+    """Today's answer may have further fields."""
+    if isinstance(stored, dict):
+        for name in stored:
+            assert_same(given[name], stored[name], tolerance, f"{path}.{name}")
+    elif isinstance(stored, list):
+        assert len(given) == len(stored), path
+        for place, pair in enumerate(zip(given, stored, strict=True)):
+            assert_same(*pair, tolerance, f"{path}[{place}]")
+    elif isinstance(stored, float):
+        assert given == pytest.approx(stored, rel=tolerance, abs=tolerance), path
+    else:
+        assert given == stored, path
+
+
+def run(*arguments):
+    with Command(*arguments, "--json") as command:
+        return command.result()
+
+
+def listed(model, user):
+    return [each.item for each in model.recommend(user, n=1000, repeats=True).items]
+
+
+@pytest.fixture
+def model(name, tmp_path):
+    with driftrec.Recommender.load(unpack(name, tmp_path) / "state") as model:
+        yield model
+
+
+@pytest.mark.parametrize("name", STATES)
+class TestState:
+    def test_gives_its_ratings_users_and_items(self, name, model):
+        assert_same(examples.facts(model), answers(name)["facts"])
+
+    def test_gives_its_lists(self, name, model):
+        assert_same(examples.lists(model), answers(name)["lists"])
+
+    def test_goes_on_learning_ratings(self, name, model, tmp_path):
+        predictions = examples.learn_later_events(model, tmp_path)
+        assert_same(predictions, answers(name)["later_predictions"], LEARNED)
+        assert_same(examples.facts(model), answers(name)["later_facts"], LEARNED)
+
+    def test_goes_on_learning_lists(self, name, model, tmp_path):
+        examples.learn_later_events(model, tmp_path)
+        assert_same(examples.lists(model), answers(name)["later_lists"], LEARNED)
+
+    def test_keeps_its_hidden_item_out_until_it_is_unhidden(self, name, model):
+        assert HIDDEN not in listed(model, "u0")
+        model.unhide(HIDDEN)
+        assert HIDDEN in listed(model, "u0")
+
+    def test_still_drops_an_erased_users_earlier_events(self, name, model):
+        model.learn([ERASED, "newcomer"], "é2", 5, 1_700_000_000)
+        assert not model.user(ERASED).known
+        assert model.user("newcomer").known
+
+    def test_is_copied_whole_into_todays_format(self, name, model, tmp_path):
+        with Command("state", "copy", tmp_path / "state", tmp_path / "copy") as command:
+            assert command.wait() == 0, command.log
+        with driftrec.Recommender.load(tmp_path / "copy") as copy:
+            assert_same(examples.facts(copy), answers(name)["facts"])
+            assert examples.lists(copy) == examples.lists(model)
+
+
+def test_reading_a_state_leaves_its_files_as_they_were(tmp_path):
+    state = unpack("ratings", tmp_path) / "state"
+    before = {path: path.read_bytes() for path in state.iterdir()}
+    shown = run("state", "show", state)
+    assert shown["events"] == answers("ratings")["facts"]["status"]["events"]
+    assert shown["erasures_to_purge"] == 1
+    assert {path: path.read_bytes() for path in state.iterdir()} == before
+
+
+@pytest.mark.parametrize("task", TASKS)
+class TestSeed:
+    @pytest.fixture
+    def seed(self, task, tmp_path):
+        return unpack(f"seed-{task}", tmp_path) / "seed"
+
+    def test_gives_its_predictions(self, task, seed):
+        predicted = load_seed(seed).predict(*examples.pairs())
+        assert_same(predicted.tolist(), answers(f"seed-{task}")["predicted"])
+
+    def test_starts_a_stream(self, task, seed):
+        report = run("evaluate", seed.parent / "all.parquet", "--from-seed", seed)
+        stored = answers(f"seed-{task}")["report"]
+        figures = {name: stored[name] for name in ("events", "resumed_from", "rmse", "mae")}
+        assert_same(report, figures, LEARNED)
+        assert report["seed"]["skipped"] == stored["seed"]["skipped"]
+
+
+def test_a_search_is_extended_in_its_folder(tmp_path):
+    seed = unpack("seed-rating", tmp_path) / "seed"
+    trials = (seed / "trials.jsonl").read_text().splitlines()
+    options = answers("seed-rating")["search_options"]
+    run("search", tmp_path / "source.parquet", "--out", seed, *options, "--trials", 3)
+    assert (seed / "trials.jsonl").read_text().splitlines()[:-1] == trials
+
+
+@pytest.fixture(scope="module")
+def taught_by_messages(brokers, tmp_path_factory):
+    folder = unpack("messages", tmp_path_factory.mktemp("messages"))
+    topic = f"test-{uuid.uuid4().hex}"
+    examples.create_topic(brokers, topic)
+    for name, kinds in (
+        (topic, examples.EVENT_MESSAGES),
+        (f"{topic}.driftrec", examples.CONTROL_MESSAGES),
+    ):
+        examples.send(brokers, name, [(folder / f"{kind}.arrow").read_bytes() for kind in kinds])
+    examples.train_to_the_end(brokers, topic, folder / "state")
+    with driftrec.Recommender.load(folder / "state") as model:
+        yield model
+
+
+def test_each_kind_of_message_has_its_effect(taught_by_messages):
+    assert_same(examples.facts(taught_by_messages), answers("messages")["facts"], LEARNED)
+
+
+def test_the_messages_give_their_lists(taught_by_messages):
+    assert_same(examples.lists(taught_by_messages), answers("messages")["lists"], LEARNED)
+
+
+def move_to_topic(state, replacements):
+    """Rewrites the names and ids of the topics in a state of format 1, and nothing else.
+
+    Kafka draws a topic's id, and a trainer refuses a topic whose id is not the one in its state.
+    """
+    header = struct.Struct("<8sII")
+    for path in state.iterdir():
+        blob = path.read_bytes()
+        magic, version, _ = header.unpack_from(blob)
+        body = blob[header.size :]
+        for old, new in replacements:
+            assert len(old) == len(new)
+            body = body.replace(old.encode(), new.encode())
+        path.write_bytes(header.pack(magic, version, zlib.crc32(body)) + body)
+
+
+def asker(server):
+    """Returns a function that gives the server's answer, or None while it has no model."""
+    url = server.until(lambda: re.findall(r"Serving at (\S+)", server.log))[0].rstrip("/")
+
+    def ask(route, **query):
+        try:
+            with build_opener(ProxyHandler({})).open(f"{url}/v1/{route}?{urlencode(query)}") as r:
+                return json.load(r)
+        except HTTPError as error:
+            error.close()
+            if error.code != 503:
+                raise
+            return None
+
+    return ask
+
+
+def assert_serves(server, ask, stored, tolerance):
+    events = stored["status"]["events"]
+    server.until(lambda: (ask("status") or {}).get("events") == events)
+    users, items = examples.pairs()
+    served = [ask("predictions", user=u, item=i) for u, i in zip(users, items, strict=True)]
+    columns = {name: [each[name] for each in served] for name in stored["predicted"]}
+    assert_same(columns, stored["predicted"], tolerance)
+    assert_same({user: ask("users", user=user) for user in USERS}, stored["users"])
+    assert_same({item: ask("items", item=item) for item in stored["items"]}, stored["items"])
+
+
+def test_train_carries_a_state_on_while_serve_follows_it(brokers, topic, tmp_path):
+    state = unpack("ratings", tmp_path) / "state"
+    stored = answers("ratings")
+    ids = examples.create_topic(brokers, topic)
+    move_to_topic(state, [(stored["topic"], topic), *zip(stored["topic_ids"], ids, strict=True)])
+    # The topics get the messages that the state has learned, so that its offsets are true.
+    for name, copies in ((topic, "events"), (f"{topic}.driftrec", "control")):
+        paths = sorted((tmp_path / copies).iterdir())
+        examples.send(brokers, name, [path.read_bytes() for path in paths])
+    examples.send(brokers, topic, [(tmp_path / "later.arrow").read_bytes()])
+
+    with Command("serve", "--state", state, "--port", 0) as server:
+        ask = asker(server)
+        assert_serves(server, ask, stored["facts"], STORED)
+        assert not ask("users", user=ERASED_LATER)["known"]
+        report = examples.train_to_the_end(brokers, topic, state)
+        assert_serves(server, ask, stored["later_facts"], LEARNED)
+
+    assert report["resumed_from"] == stored["facts"]["status"]["events"]
+    assert run("state", "show", state)["erasures_to_purge"] == 0
+    with driftrec.Recommender.load(state) as model:
+        assert_same(examples.facts(model), stored["later_facts"], LEARNED)
