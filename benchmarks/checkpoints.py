@@ -15,7 +15,6 @@ import pyarrow as pa
 
 from benchmarks.common import driftrec, print_table, source
 from benchmarks.throughput import SETTINGS
-from driftrec.consumers.saved_state import StateFollower
 from driftrec.consumers.trainer import Trainer
 from driftrec.events.arrays import plain
 from driftrec.events.batch import make_batch
@@ -23,6 +22,7 @@ from driftrec.kafka.cluster import Cluster
 from driftrec.kafka.sender import Sender
 from driftrec.producers.replay import Replayer
 from driftrec.settings import make_settings
+from driftrec.state.root import StateFollower
 from driftrec.store.blobs import open_blobs
 from infra import services
 from infra.services.commands import Command, eventually

@@ -17,16 +17,16 @@ import pyarrow as pa
 import redis
 
 from benchmarks.common import print_table
-from driftrec.consumers.saved_state import StateFollower, load_newest
 from driftrec.events.batch import Kind, make_batch
 from driftrec.kafka.cluster import Cluster
 from driftrec.kafka.sender import Sender
 from driftrec.producers.replay import Replayer
 from driftrec.settings import make_settings
 from driftrec.sources import synthetic_stream
+from driftrec.state.root import StateFollower, load_newest
 from driftrec.store.blobs import open_blobs
 from driftrec.store.format import MANIFESTS, chunk_name
-from driftrec.store.state import digest
+from driftrec.store.parts import digest
 from infra.services import LocalKafka, LocalRedis
 from infra.services.commands import Command
 

@@ -10,18 +10,18 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from driftrec.consumers.rating import Predicted
-from driftrec.consumers.saved_state import SavedState, load_newest, shaping_settings
 from driftrec.errors import DriftrecError
 from driftrec.events.batch import Batch, Kind, control_events, erasures
 from driftrec.events.details import Details, detail_events
 from driftrec.events.frames import from_arrays, is_missing, to_batch
 from driftrec.events.validity import refuse_faults
-from driftrec.nesting import flattened
 from driftrec.serving.answers import Item, Recommendations, ScoredItem, User
 from driftrec.serving.labels import Id, as_texts
 from driftrec.serving.queries import Queries
 from driftrec.serving.status import Status, make_status
 from driftrec.settings import make_settings
+from driftrec.state.compatibility import recorded_settings
+from driftrec.state.root import SavedState, load_newest
 from driftrec.store.blobs import open_blobs
 from driftrec.store.format import Manifest
 from driftrec.store.loading import read_manifest
@@ -29,7 +29,6 @@ from driftrec.store.saving import Saver
 
 _NO_TOPIC = "(Python)"
 """No Kafka topic can have this name."""
-_ALSO_SAVED = {"ranking", "tuner", "expiry", "columns"}
 
 
 class Recommender:
@@ -146,9 +145,8 @@ class Recommender:
 
     def save(self, location: str | os.PathLike[str]) -> None:
         """To a directory or a `redis://` URL. It replaces a save, but no trainer's state."""
-        blobs, settings = open_blobs(os.fspath(location)), self._state.loop.settings
-        stored = shaping_settings(settings)
-        stored |= flattened(settings.model_dump(mode="json", include=_ALSO_SAVED))
+        blobs = open_blobs(os.fspath(location))
+        stored = recorded_settings(self._state.loop.settings)
         if not blobs.acquire():
             raise DriftrecError(f"Another process is writing to {blobs.location}.")
         try:
@@ -157,7 +155,6 @@ class Recommender:
                 raise DriftrecError(f"{blobs.location} holds a trainer's state. Save elsewhere.")
             new = Manifest(topic=_NO_TOPIC, settings=stored)
             with self._lock:
-                self._queries.catch_up()  # by the marks that saving clears
                 saver = Saver(blobs, self._state, replace(old, settings=stored) if old else new)
                 # The earlier save must not stay as a fallback: it may hold erased users.
                 (saver.purge if old else saver.save)()

@@ -11,6 +11,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    PrivateAttr,
     SecretStr,
     ValidationError,
     field_validator,
@@ -74,16 +75,17 @@ class Settings(BaseModel):
     generator: dict[str, Any] = Field({}, description="Changes to a synthetic source's preset.")
     search: SearchSettings = SearchSettings()
 
+    _given: dict[str, Any] = PrivateAttr({})
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The values that were chosen, by name or through a preset, and are not just defaults."""
+        return self._given
+
     def with_origin(self, origin: Origin | None) -> Self:
         """These settings, for a state that has already grown from this seed, or from none."""
         seeding = self.seeding.model_copy(update={"origin": origin, "folder": None})
         return self.model_copy(update={"seeding": seeding})
-
-    @model_validator(mode="before")
-    @classmethod
-    def _fill_in_preset(cls, given: dict[str, Any]) -> dict[str, Any]:
-        preset = _PAPER if given.get("preset") == "paper" else {"model": {"kind": "kalman"}}
-        return merged(preset, given)
 
     @field_validator("kafka", mode="before")
     @classmethod
@@ -107,10 +109,15 @@ class Settings(BaseModel):
 
 def make_settings(*layers: Mapping[str, Any]) -> Settings:
     """Settings from mappings such as `{"model.kind": "sgd"}`, later ones winning."""
+    given = reduce(merged, layers, dict[str, Any]())
+    if given.get("preset") == "paper":
+        given = merged(_PAPER, given)
     try:
-        return Settings.model_validate(reduce(merged, layers, dict[str, Any]()))
+        settings = Settings.model_validate(merged({"model": {"kind": "kalman"}}, given))
     except ValidationError as error:
         raise DriftrecError(explain(error)) from None
+    settings._given = flattened(given)
+    return settings
 
 
 def load_settings(

@@ -17,16 +17,16 @@ def show(state: Location = DEFAULT_STATE, as_json: JsonOption = False) -> None:
     from datetime import UTC, datetime
 
     from driftrec.consumers.report import make_report
-    from driftrec.consumers.saved_state import load_newest
+    from driftrec.state.compatibility import stored_settings
+    from driftrec.state.root import load_newest
     from driftrec.store.blobs import open_blobs
-    from driftrec.store.format import VERSION
-    from driftrec.store.state import digest
+    from driftrec.store.parts import digest
 
     manifest, saved = load_newest(open_blobs(state), announce=False)
     loop, report = saved.loop, asdict(make_report(saved.loop))
     del report["events_per_second"], report["resumed_from"]
     facts = {
-        "format": VERSION,
+        "format": manifest.format,
         "topic": manifest.topic,
         "checkpoint": manifest.last,
         "saved_at": datetime.fromtimestamp(manifest.saved_at, UTC).isoformat(timespec="seconds"),
@@ -39,7 +39,7 @@ def show(state: Location = DEFAULT_STATE, as_json: JsonOption = False) -> None:
             for topic, progress in saved.offsets.topics.items()
             for number, position in enumerate(progress.positions)
         },
-        "settings": manifest.settings,
+        "settings": stored_settings(manifest),
     }
     if as_json:
         facts["decisions"] = [asdict(decision) for decision in loop.decisions]
@@ -52,7 +52,7 @@ def copy(
     target: Annotated[str, Argument(help="Another, which holds no state.")],
 ) -> None:
     """Copy the newest checkpoint to another store. The trainer may be running."""
-    from driftrec.consumers.saved_state import copy_state
+    from driftrec.state.root import copy_state
     from driftrec.store.blobs import open_blobs
 
     into = open_blobs(target)

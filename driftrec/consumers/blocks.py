@@ -6,14 +6,17 @@ import numpy as np
 
 from driftrec.models.jit import Array
 from driftrec.models.rows import Rows
+from driftrec.tables.stored import Stateful, stored
 
 _KEPT, _WINDOW = 2048, 8
 
 
-class Blocks:
+class Blocks(Stateful):
     """The first sum counts the events. The `open` block is closed when it has `length` of them."""
 
-    SAVED = ("open", "_closed", "_kept")
+    open: Array = stored("open")
+    _closed: Array = stored("closed")
+    _kept: Rows = stored("kept")
 
     def __init__(self, sums: int, length: int) -> None:
         self._sums, self._length = sums, length

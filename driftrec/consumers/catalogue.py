@@ -10,6 +10,7 @@ from driftrec.events.details import MAX_CATEGORIES, read_details
 from driftrec.models.ids import UNKNOWN, IdTable
 from driftrec.models.jit import Array
 from driftrec.models.rows import Rows
+from driftrec.tables.stored import Stateful, stored
 
 MOST_ABSENT = 2**21
 """Entries kept for items that the model does not have, or no longer has."""
@@ -44,10 +45,15 @@ def _release_unused(table: IdTable, used: Array) -> None:
     table.release(rows[table.in_use(rows)])
 
 
-class Catalogue:
+class Catalogue(Stateful):
     """It has ids of its own, so an entry may come before its item's first event, and outlive it."""
 
-    SAVED = ("ids", "entries", "links", "titles", "categories", "_progress")
+    ids: IdTable = stored("ids")
+    entries: Rows = stored("entries")
+    links: Rows = stored("links", per="item")
+    titles: IdTable = stored("titles")
+    categories: IdTable = stored("categories")
+    _progress: _Progress = stored("progress")
 
     def __init__(self) -> None:
         self.ids, self.titles, self.categories = IdTable(), IdTable(), IdTable()
@@ -88,9 +94,6 @@ class Catalogue:
         """The indices of those of the model's `rows` that are joined to no entry."""
         links = self.links.used.take(rows, mode="clip") if self.links.size else 0
         return np.flatnonzero((links == 0) | (rows >= self.links.size))
-
-    def unlink(self, rows: Array) -> None:
-        self.links.put(rows[rows < self.links.size], 0)
 
     def _write(self, batch: Batch, rows: Array) -> None:
         entries, kinds = self.ids.add(batch["item"]), numbers(batch["kind"], 0)

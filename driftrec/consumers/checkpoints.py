@@ -5,10 +5,10 @@ import time
 from contextlib import suppress
 
 from driftrec.consumers.reader import Polled, TopicReader
-from driftrec.consumers.saved_state import SavedState
 from driftrec.consumers.spare_memory import release_spare_memory
 from driftrec.consumers.status import Patience, Status, StoppedError
 from driftrec.errors import DriftrecError
+from driftrec.state.root import SavedState
 from driftrec.store.saving import Saver
 from driftrec.store.settings import CheckpointSettings
 

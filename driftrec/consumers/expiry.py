@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from driftrec.events.batch import numbers
 from driftrec.models.jit import Array
 from driftrec.models.rows import Rows
+from driftrec.tables.stored import Stateful, stored
 
 _DAY = 86_400_000
 _SAMPLE = 255
@@ -32,8 +33,9 @@ class _Epochs:
     next_row: int = 0
 
 
-class _Side:
-    SAVED = ("_last_seen", "_epochs")
+class _Side(Stateful):
+    _last_seen: Rows = stored("last_seen")
+    _epochs: _Epochs = stored("epochs")
 
     def __init__(self, days: float | None) -> None:
         self._limit = (days or 0) * _DAY
@@ -71,8 +73,10 @@ class _Clock:
     """It never goes back, or the end of a backfill of old events would look like a long pause."""
 
 
-class Expiry:
-    SAVED = ("_users", "_items", "_clock")
+class Expiry(Stateful):
+    _users: _Side = stored("users")
+    _items: _Side = stored("items")
+    _clock: _Clock = stored("clock")
 
     def __init__(self, settings: ExpirySettings) -> None:
         self.enabled = bool(settings.user_days or settings.item_days)

@@ -25,6 +25,7 @@ from driftrec.models.space import Hyperparameters
 from driftrec.nesting import flattened
 from driftrec.seeding.prefix import Prefix
 from driftrec.settings import Settings
+from driftrec.tables.stored import Stateful, stored
 from driftrec.tuner.drift import DriftDetector
 from driftrec.tuner.tuner import STEP, Decision, Tuner
 
@@ -74,13 +75,21 @@ def _cut(length: int, places: Iterable[int]) -> list[slice]:
     return [slice(*ends) for ends in pairwise([0, *places, length]) if length]
 
 
-class Loop:
+class Loop(Stateful):
     """Its state depends on the settings and the events alone, however they are cut into batches."""
 
-    SAVED = (
-        *("counts", "_drifts", "users", "items", "rating", "ranking", "_detector"),
-        *("_ranking_detector", "_tombstones", "_expiry", "catalogue", "prefix"),
-    )
+    counts: Counts = stored("counts")
+    _drifts: _Drifts = stored("drifts")
+    users: IdTable = stored("users")
+    items: IdTable = stored("items")
+    rating: RatingTask | None = stored("rating")
+    ranking: RankingTask | None = stored("ranking")
+    _detector: DriftDetector = stored("detector")
+    _ranking_detector: DriftDetector = stored("ranking_detector")
+    _tombstones: Tombstones = stored("tombstones")
+    _expiry: Expiry = stored("expiry")
+    catalogue: Catalogue = stored("catalogue")
+    prefix: Prefix | None = stored("prefix")
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -189,26 +198,20 @@ class Loop:
         tombstones = list(zip(fingerprints(batch["user"]).tolist(), times.tolist(), strict=True))
         self._tombstones.add(tombstones)
         if self.prefix:
-            self.prefix.forget(batch["user"])
+            self.prefix.erase(batch["user"])
         self.counts.erasures += len(batch)
         self.on_erasure(tombstones)
 
     def _forget_users(self, rows: Array) -> None:
-        for tuner in self.tuners.values():
-            tuner.forget(rows)
-        self._release(rows, rows[:0])
+        self.forget(rows, rows[:0])
 
-    def _release(self, users: Array, items: Array) -> None:
+    def forget(self, users: Array, items: Array) -> None:
         if len(users) or len(items):
-            for task in self._tasks:
-                task.release(users, items)
-            if self.member:
-                self.member.release(users, items)
+            super().forget(users, items)
             if self.prefix and self.prefix.expected:
-                self.prefix.forget(self.users.text(users))
+                self.prefix.erase(self.users.text(users))
             self.users.release(users)
             self.items.release(items)
-            self.catalogue.unlink(items)
 
     def _learn_wanted(self, batch: Batch, wanted: Array, results: Array) -> None:
         if len(erased := self._tombstones.covered(batch, wanted)):
@@ -255,10 +258,10 @@ class Loop:
         users, items = self._expiry.idle_rows()
         users, items = users[self.users.in_use(users)], items[self.items.in_use(items)]
         for tuner in self.tuners.values():
-            users, items = users[~tuner.needs("users", users)], items[~tuner.needs("items", items)]
+            users, items = users[~tuner.needs("user", users)], items[~tuner.needs("item", items)]
         if self.ranking and not self.ranking.can_release(len(items), self.counts.events):
             items = items[:0]
-        self._release(users, items)
+        self.forget(users, items)
         self.counts.expired += len(users) + len(items)
 
     def _end_block(self, end: int, errors: Errors) -> None:

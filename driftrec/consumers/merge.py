@@ -4,21 +4,14 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from driftrec.events.batch import NO_EVENTS, Batch, joined, numbers
 from driftrec.models.jit import Array
+from driftrec.state.root import Position
 
 _NEVER = np.iinfo(np.int64).max
-
-
-class Position(NamedTuple):
-    """The next event to learn: in the message at `offset`, after `skip` of its events."""
-
-    offset: int
-    skip: int = 0
 
 
 @dataclass

@@ -11,7 +11,7 @@ from driftrec.consumers.loop import Loop
 from driftrec.consumers.ranking import RankingTask
 from driftrec.consumers.trainer import Status, Trainer
 from driftrec.seeding.summary import SeedSummary, summarise
-from driftrec.store.state import state_bytes
+from driftrec.tables.stored import state_bytes
 from driftrec.tuner.tuner import Phase
 
 LATENCY_BUCKETS = [float(f"{digit}e{power}") for power in range(-4, 1) for digit in (1, 2.5, 5)]

@@ -10,10 +10,10 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
-from driftrec.consumers.merge import Partition, Position
-from driftrec.consumers.saved_state import TopicProgress
+from driftrec.consumers.merge import Partition
 from driftrec.errors import DriftrecError, UnavailableError
 from driftrec.kafka.cluster import Cluster, TopicFacts, control_topic
+from driftrec.state.root import Position, TopicProgress
 
 _LOG = logging.getLogger(__name__)
 _REFRESH = 2.0

@@ -16,6 +16,7 @@ from driftrec.models.ranking.ranker import Ranker
 from driftrec.models.rows import Rows
 from driftrec.seeding.ranking import RankingMember
 from driftrec.settings import Settings
+from driftrec.tables.stored import Stateful, stored
 from driftrec.tuner.tuner import Tuner
 
 LIST_LENGTH = 20
@@ -70,8 +71,15 @@ class _Progress:
     swept_at: int = 0
 
 
-class RankingTask:
-    SAVED = ("examples", "learner", "tuner", "hidden", "blocks", "_losses", "_progress", "member")
+class RankingTask(Stateful):
+    examples: Examples = stored("examples")
+    learner: Ranker = stored("learner")
+    tuner: Tuner = stored("tuner")
+    hidden: Rows = stored("hidden", per="item")
+    blocks: Blocks = stored("blocks")
+    _losses: Blocks = stored("losses")
+    _progress: _Progress = stored("progress")
+    member: RankingMember | None = stored("member")
 
     def __init__(self, settings: Settings) -> None:
         self.on_hits: Callable[[int, Hits], None] = lambda end, hits: None
@@ -147,10 +155,3 @@ class RankingTask:
         if due := items > 0 and earned >= self.examples.seen.slots:
             self._progress.swept_at = number
         return due
-
-    def release(self, users: Array, items: Array) -> None:
-        """Forget these rows, so that new ids can have them."""
-        self.examples.forget(users, items)
-        self.learner.users.put(users, 0)
-        self.learner.items.put(items, 0)
-        self.hidden.put(items, 0)

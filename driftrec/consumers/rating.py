@@ -8,6 +8,7 @@ import numpy as np
 from driftrec.consumers.scores import Errors, Scores
 from driftrec.models.baseline import Baseline
 from driftrec.models.events import EVENT
+from driftrec.models.factorisation import AnyFactorisation
 from driftrec.models.history import History
 from driftrec.models.intervals import Intervals
 from driftrec.models.jit import Array, random_key
@@ -15,6 +16,7 @@ from driftrec.models.kinds import make_learner
 from driftrec.models.scale import Fit, RatingScale
 from driftrec.seeding.rating import RatingMember
 from driftrec.settings import Settings
+from driftrec.tables.stored import Stateful, stored
 from driftrec.tuner.tuner import Tuner
 
 
@@ -37,8 +39,15 @@ class Predicted(NamedTuple):
     """Nine ratings in ten lie between the two."""
 
 
-class RatingTask:
-    SAVED = ("scale", "_history", "_baseline", "learner", "tuner", "scores", "_intervals", "member")
+class RatingTask(Stateful):
+    scale: RatingScale = stored("scale")
+    _history: History = stored("history")
+    _baseline: Baseline = stored("baseline")
+    learner: AnyFactorisation = stored("learner")
+    tuner: Tuner = stored("tuner")
+    scores: Scores = stored("scores")
+    _intervals: Intervals = stored("intervals")
+    member: RatingMember | None = stored("member")
 
     def __init__(self, settings: Settings) -> None:
         self.scale = RatingScale()
@@ -85,11 +94,3 @@ class RatingTask:
         return Predicted(
             rating, np.maximum(rating - reach, fit.low), np.minimum(rating + reach, fit.high)
         )
-
-    def release(self, users: Array, items: Array) -> None:
-        """Forget these rows, so that new ids can have them."""
-        self._history.forget(users, items)
-        self._intervals.users.put(users, 0)
-        for model in (self.learner, self._baseline):
-            model.users.put(users, 0)
-            model.items.put(items, 0)

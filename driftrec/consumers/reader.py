@@ -13,15 +13,15 @@ import pyarrow as pa
 from confluent_kafka import KafkaError, Message
 
 from driftrec.consumers.dead_letters import DeadLetters
-from driftrec.consumers.merge import Partition, Position, Run, take_in_time_order
+from driftrec.consumers.merge import Partition, Run, take_in_time_order
 from driftrec.consumers.partitions import Assignment, ReadOptions
 from driftrec.consumers.rejects import RejectWatch
-from driftrec.consumers.saved_state import Offsets, TopicProgress
 from driftrec.errors import DriftrecError, UnavailableError
 from driftrec.events.batch import NO_EVENTS, Batch, Kind, numbers
 from driftrec.events.decoder import Decoder
 from driftrec.kafka.cluster import Cluster
 from driftrec.settings import Settings
+from driftrec.state.root import Offsets, Position, TopicProgress
 
 __all__ = ["Polled", "ReadOptions", "TopicReader"]
 

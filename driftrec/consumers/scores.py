@@ -8,6 +8,7 @@ import numpy as np
 from driftrec.consumers.blocks import Blocks
 from driftrec.models.jit import Array, kernel
 from driftrec.models.scale import Fit
+from driftrec.tables.stored import Stateful, stored
 
 BLOCK = 2048
 
@@ -89,8 +90,8 @@ def _score(
     return full
 
 
-class Scores:
-    SAVED = ("blocks",)
+class Scores(Stateful):
+    blocks: Blocks = stored("blocks")
 
     def __init__(self) -> None:
         self.blocks = Blocks(len(Errors._fields), BLOCK)

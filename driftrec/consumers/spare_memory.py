@@ -2,18 +2,17 @@
 
 import ctypes
 import mmap
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from driftrec.store.state import tables
+from driftrec.tables.stored import Stateful, all_tables
 
 _LARGE = 2**20
 
 
-def release_spare_memory(root: Any) -> None:
-    for rows in tables(root):
+def release_spare_memory(root: Stateful) -> None:
+    for rows in all_tables(root):
         if rows.size > _LARGE and not rows.changed.any():
             # Pages that were never written take no memory, and are quick to search for marks.
             untouched = mmap.mmap(-1, len(rows.changed), access=mmap.ACCESS_COPY)

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 from driftrec.consumers.loop import Loop
-from driftrec.consumers.saved_state import TopicProgress
 from driftrec.errors import RefusedError, UnavailableError
+from driftrec.state.root import TopicProgress
 
 Result = TypeVar("Result")
 Service = Literal["kafka", "store"]

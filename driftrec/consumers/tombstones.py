@@ -8,6 +8,7 @@ from driftrec.events.batch import Batch, numbers
 from driftrec.models.ids import fingerprints
 from driftrec.models.jit import Array
 from driftrec.models.rows import Rows
+from driftrec.tables.stored import Stateful, stored
 
 _TOMBSTONE = np.dtype([("fingerprint", np.uint64), ("time", np.int64)])
 _KEPT = 2**20
@@ -19,10 +20,11 @@ class _Progress:
     latest_time: int | None = None
 
 
-class Tombstones:
+class Tombstones(Stateful):
     """The last million: each a hash of the id, and the time of the erasure."""
 
-    SAVED = ("_ring", "_progress")
+    _ring: Rows = stored("ring")
+    _progress: _Progress = stored("progress")
 
     def __init__(self) -> None:
         self._ring, self._progress = Rows(_TOMBSTONE), _Progress()

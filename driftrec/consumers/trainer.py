@@ -8,22 +8,25 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 
+from msgspec.structs import replace
+
 from driftrec.consumers.ahead import one_ahead
 from driftrec.consumers.checkpoints import Checkpointer
 from driftrec.consumers.loop import Loop, warm_up
 from driftrec.consumers.reader import Polled, ReadOptions, TopicReader
 from driftrec.consumers.report import Report, make_report
-from driftrec.consumers.saved_state import SavedState, StateFollower, check_fit, shaping_settings
 from driftrec.consumers.status import Patience, Status, StoppedError
 from driftrec.errors import DriftrecError, RefusedError, UnavailableError
 from driftrec.events.decoder import Decoder
 from driftrec.kafka.cluster import Cluster
 from driftrec.settings import Settings
+from driftrec.state.compatibility import check_topic, recorded_settings, resumed_settings
+from driftrec.state.root import SavedState, StateFollower
 from driftrec.store.blobs import Blobs, FencedError
 from driftrec.store.format import DamagedError, Manifest
 from driftrec.store.loading import read_manifest
+from driftrec.store.parts import announce_restored
 from driftrec.store.saving import Saver
-from driftrec.store.state import announce_restored
 
 __all__ = ["Status", "Trainer"]
 
@@ -57,11 +60,11 @@ class Trainer:
         # A login that has never worked is wrong, and a run with an end should not wait to begin.
         self._patience.fatal = (UnavailableError if until_idle else RefusedError,)
         with suppress(StoppedError):
-            self._patience.retry("store", self._check_manifest)
+            settings = self._patience.retry("store", self._settings_for_state)
             exists = self._patience.retry("kafka", lambda: self._cluster.facts(self._topic))
             if until_idle and not exists:
                 raise DriftrecError(f"There is no topic {self._topic} at {self._cluster.brokers}.")
-            warm_up(self._settings)
+            warm_up(settings)
             gc.set_threshold(50_000)  # or each poll's messages set off a search of the whole heap
             sys.setswitchinterval(2e-4)  # or a thread back from a kernel waits 5 ms for the GIL
             while True:
@@ -76,9 +79,14 @@ class Trainer:
                 gc.collect()  # before another copy of the state is loaded
         return None
 
-    def _check_manifest(self) -> None:
-        if self._blobs and (manifest := read_manifest(self._blobs)):
-            check_fit(self._blobs.location, manifest, self._topic, self._settings)
+    def _settings_for_state(self) -> Settings:
+        """Raises if the store holds a state that this trainer may not go on with."""
+        if not self._blobs or not (manifest := read_manifest(self._blobs)):
+            return self._settings
+        check_topic(self._blobs.location, manifest, self._topic)
+        if folder := self._settings.seeding.folder:
+            _LOG.info("There is a state already, so %s is not read.", folder)
+        return resumed_settings(self._blobs.location, manifest, self._settings)
 
     def _take_over(self) -> tuple[SavedState, Saver | None]:
         """A standby follows the checkpoints, so that it has little to read when its turn comes."""
@@ -98,9 +106,10 @@ class Trainer:
         state, manifest = follower.root, follower.manifest
         if not state or not manifest:
             state = SavedState(self._settings)
-            manifest = Manifest(topic=self._topic, settings=shaping_settings(state.loop.settings))
+            manifest = Manifest(topic=self._topic, settings=recorded_settings(state.loop.settings))
             return state, Saver(blobs, state, manifest)
-        check_fit(blobs.location, manifest, self._topic, self._settings)
+        check_topic(blobs.location, manifest, self._topic)
+        manifest = replace(manifest, settings=recorded_settings(state.loop.settings))
         self.status.fallbacks += follower.fell_back
         self.status.checkpointed_at = manifest.saved_at
         whole = follower.chain if follower.fell_back else None
@@ -109,7 +118,9 @@ class Trainer:
         return state, saver
 
     def _train(self, state: SavedState, saver: Saver | None, until_idle: bool) -> Report:
-        loop, resumed_from, settings = state.loop, state.loop.counts.events, self._settings
+        loop = state.loop
+        settings = loop.settings
+        resumed_from = loop.counts.events
         reader = self._patience.retry(
             "kafka",
             lambda: TopicReader(

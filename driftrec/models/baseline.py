@@ -7,6 +7,7 @@ from driftrec.models.jit import Array, formula, kernel
 from driftrec.models.layout import clipped
 from driftrec.models.memory import prefetch
 from driftrec.models.rows import Rows
+from driftrec.tables.stored import Stateful, stored
 
 _BIAS = np.dtype([("value", np.float32), ("count", np.float32)], align=True)
 _LOOK_AHEAD = 16
@@ -44,8 +45,10 @@ def _learn(
             users_changed[user] = items_changed[item] = True
 
 
-class Baseline:
-    SAVED = ("users", "items", "_mean")
+class Baseline(Stateful):
+    users: Rows = stored("users", per="user")
+    items: Rows = stored("items", per="item")
+    _mean: Rows = stored("mean")
 
     def __init__(self) -> None:
         self.users, self.items, self._mean = Rows(_BIAS), Rows(_BIAS), Rows(_BIAS, size=1)

@@ -18,6 +18,12 @@ from driftrec.models.layout import ONE, ZERO
 _DIRECT, _OUTPUT, _WEIGHTS = LANES, LANES + 1, LANES + 2
 _GRADIENT, _SQUARE = _WEIGHTS, 2 * _WEIGHTS
 ROWS = 3 * _WEIGHTS
+ROW_NAMES = {
+    "corrector_direct": _DIRECT,
+    "corrector_output": _OUTPUT,
+    "corrector_gradients": _GRADIENT,
+    "corrector_squares": _SQUARE,
+}
 
 # A note starts with the features and the final error, and ends with the hidden layer.
 FINAL_ERROR, _HIDDEN = LANES, 2 * LANES

@@ -12,6 +12,7 @@ from driftrec.models.jit import Array, kernel
 from driftrec.models.lanes import padded
 from driftrec.models.layout import (
     BLOCK,
+    COLUMNS,
     HEAD,
     NOTE_WIDTH,
     PRIOR_ROWS,
@@ -24,6 +25,7 @@ from driftrec.models.learner import Learner, LearnerSettings
 from driftrec.models.resize import resized
 from driftrec.models.rows import Rows
 from driftrec.models.space import SizeRange
+from driftrec.tables.stored import stored
 
 KIND = "The rating learner: `kalman` or `sgd`. Some settings belong to only one."
 EMBEDDING_SIZES = SizeRange("embedding_size", 2, 128, step=4)
@@ -56,6 +58,9 @@ def _sum_squares(events: Array, predictions: Array, sums: Array) -> None:
 
 class Factorisation(Learner[Settings]):
     """`learn` returns ratings on the unit scale."""
+
+    users: Rows = stored("users", per="user", columns=COLUMNS, resizable=True)
+    items: Rows = stored("items", per="item", columns=COLUMNS, resizable=True)
 
     EVENT = EVENT
     USER_FIELDS, ITEM_FIELDS = ("user", "past_user"), ("item", "past_item")

@@ -8,6 +8,7 @@ from driftrec.models.events import VOID
 from driftrec.models.jit import Array, formula, kernel, scramble
 from driftrec.models.memory import prefetch
 from driftrec.models.rows import Rows
+from driftrec.tables.stored import Stateful, stored
 
 _LOOK_AHEAD = 16
 
@@ -61,10 +62,11 @@ def _draw(
             event.past_target = _newest_target(entries, buckets, drawn)
 
 
-class History:
+class History(Stateful):
     """The last `size` events, rounded up to a power of two. A pair's newest rating counts."""
 
-    SAVED = ("_entries", "_buckets")
+    _entries: Rows = stored("entries")
+    _buckets: Rows = stored("buckets")
 
     def __init__(self, size: int, key: int) -> None:
         size = 1 << (size - 1).bit_length()

@@ -9,6 +9,7 @@ from driftrec.events.batch import MAX_ID_BYTES
 from driftrec.models import id_slots
 from driftrec.models.jit import Array
 from driftrec.models.rows import Rows
+from driftrec.tables.stored import Stateful, stored
 
 UNKNOWN = id_slots.UNKNOWN
 
@@ -37,13 +38,17 @@ def _keyed(ids: pa.StringArray) -> tuple[Array, Array, Array]:
     return data, offsets, keys
 
 
-class IdTable:
+class IdTable(Stateful):
     """Gives each id a row number, in order of arrival. Released rows are used again.
 
     Ids that are added must have 1 to `MAX_ID_BYTES` bytes.
     """
 
-    SAVED = ("_slots", "_spans", "_words", "_free_words", "_counts")
+    _slots: Rows = stored("slots")
+    _spans: Rows = stored("spans")
+    _words: Rows = stored("words")
+    _free_words: Array = stored("free_words")
+    _counts: _Counts = stored("counts")
 
     def __init__(self) -> None:
         self._slots = Rows(id_slots.SLOT, size=_FIRST_SLOTS)

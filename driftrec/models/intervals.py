@@ -5,6 +5,7 @@ import numpy as np
 from driftrec.models.events import VOID
 from driftrec.models.jit import Array, kernel
 from driftrec.models.rows import Rows
+from driftrec.tables.stored import Stateful, stored
 
 f32 = np.float32
 
@@ -30,8 +31,9 @@ def _learn(shared: Array, users: Array, changed: Array, events: Array, predictio
     shared[_FACTOR], shared[_MEAN_ERROR] = factor, mean_error
 
 
-class Intervals:
-    SAVED = ("users", "_shared")
+class Intervals(Stateful):
+    users: Rows = stored("users", per="user")
+    _shared: Array = stored("shared", columns={"factor": _FACTOR, "mean_error": _MEAN_ERROR})
 
     def __init__(self) -> None:
         self.users = Rows(np.float32)

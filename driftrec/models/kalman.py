@@ -33,8 +33,10 @@ from driftrec.models.layout import (
     RATES,
     Weights,
 )
+from driftrec.models.rows import Rows
 from driftrec.models.space import Range
 from driftrec.models.sweep import sweep
+from driftrec.tables.stored import stored
 
 
 class KalmanSettings(FactorisationSettings):
@@ -77,6 +79,10 @@ def _sweep(weights: Weights, *arguments: Any) -> None:
 
 
 class KalmanLearner(Factorisation[KalmanSettings]):
+    users: Rows = stored("users", per="user", columns=kalman.USER_COLUMNS, resizable=True)
+    items: Rows = stored("items", per="item", columns=kalman.ITEM_COLUMNS, resizable=True)
+    shared: Rows = stored("shared", rows=kalman.SHARED_NAMES, columns=kalman.FEATURE_NAMES)
+
     PLANES = 2
     FORMULAS = kalman.FORMULAS
     _sweep = _sweep

@@ -10,6 +10,7 @@ from driftrec.models.jit import Array, formula
 from driftrec.models.lanes import LANES, Lanes, count, load, store
 from driftrec.models.layout import (
     BIAS,
+    COLUMNS,
     COUNT,
     HEAD,
     NEW_ITEM,
@@ -43,6 +44,57 @@ CONSTANT, POPULARITY, ITEM_NOVELTY, USER_NOVELTY = range(4)
 ESTIMATE, UNCERTAINTY, QUALITY, TASTE, USER_MOOD = range(4, 9)
 OVER_MEAN, OVER_RECENT, SPREAD, USER_MISS, ITEM_MISS, SEEN_QUALITY, AUDIENCE = range(9, LANES)
 FILTER_ERROR = FINAL_ERROR + 1
+
+# The names under which all these places are stored.
+USER_COLUMNS = COLUMNS | {
+    "quality_slope": QUALITY_SLOPE,
+    "popularity_slope": POPULARITY_SLOPE,
+    "mood": MOOD,
+    "mean": USER_MEAN,
+    "recent": USER_RECENT,
+    "spread": USER_SPREAD,
+    "error": USER_ERROR,
+    "quality": USER_QUALITY,
+    "drifts_met": DRIFTS_MET,
+}
+ITEM_COLUMNS = COLUMNS | {
+    "popularity": ITEM_POPULARITY,
+    "error": ITEM_ERROR,
+    "audience": ITEM_AUDIENCE,
+    "drifts_met": DRIFTS_MET,
+}
+SHARED_NAMES = corrector.ROW_NAMES | {
+    "trend": TREND,
+    "centre": CENTRE,
+    "mean_square": MEAN_SQUARE,
+    "age": AGE,
+    "in_trend": IN_TREND,
+    "centred": CENTRED,
+    "drifts": DRIFTS,
+    "events": EVENTS,
+    "squares": SQUARES,
+    "features": FEATURES,
+    "energy": ENERGY,
+    "gradient": GRADIENT,
+}
+FEATURE_NAMES = {
+    "constant": CONSTANT,
+    "popularity": POPULARITY,
+    "item_novelty": ITEM_NOVELTY,
+    "user_novelty": USER_NOVELTY,
+    "estimate": ESTIMATE,
+    "uncertainty": UNCERTAINTY,
+    "quality": QUALITY,
+    "taste": TASTE,
+    "user_mood": USER_MOOD,
+    "over_mean": OVER_MEAN,
+    "over_recent": OVER_RECENT,
+    "spread": SPREAD,
+    "user_miss": USER_MISS,
+    "item_miss": ITEM_MISS,
+    "seen_quality": SEEN_QUALITY,
+    "audience": AUDIENCE,
+}
 
 _MOOD_KEPT, _MOOD_VARIANCE = f32(0.78), f32(0.04)
 _SECOND_ORDER = f32(0.15)

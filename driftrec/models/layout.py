@@ -15,6 +15,7 @@ from driftrec.models.lanes import LANES, Lanes
 
 HEAD = LANES
 COUNT, BIAS = 0, 1
+COLUMNS = {"count": COUNT, "bias": BIAS, "factors": HEAD}
 
 # Rows of `Weights.prior`: how a new row starts, how widely at random, and the learner's rates.
 PRIOR_ROWS = NEW_USER, NEW_ITEM, USER_SCATTER, ITEM_SCATTER, RATES = range(5)

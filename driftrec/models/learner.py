@@ -13,6 +13,7 @@ from pydantic import Field
 from driftrec.models.jit import Array
 from driftrec.models.rows import Rows
 from driftrec.models.space import TunableSettings
+from driftrec.tables.stored import SIDES, Side, Stateful, stored
 
 EmbeddingSize = Annotated[int, Field(ge=1, le=1024, description="Factors per user and item (K).")]
 
@@ -26,23 +27,23 @@ class LearnerSettings(TunableSettings):
 Settings = TypeVar("Settings", bound=LearnerSettings)
 
 
-class Learner(ABC, Generic[Settings]):
+class Learner(Stateful, ABC, Generic[Settings]):
     """It predicts each event before it learns from it.
 
-    Its state is a row per user, a row per item and a few rows that all events share.
+    Its state is the tables that it declares: at least one of users, one of items, and a few rows
+    that all events share.
     """
 
-    SAVED: ClassVar[tuple[str, ...]] = ("settings", "users", "items", "shared")
+    settings: Settings = stored("settings")
+    users: Rows = stored("users", per="user")
+    items: Rows = stored("items", per="item")
+    shared: Rows = stored("shared")
 
     EVENT: ClassVar[np.dtype[np.void]]
     """What it learns from. Its fields are all four bytes wide."""
     USER_FIELDS: ClassVar[tuple[str, ...]]
     ITEM_FIELDS: ClassVar[tuple[str, ...]]
     """The fields that hold row numbers, or `VOID`."""
-
-    users: Rows
-    items: Rows
-    shared: Rows
 
     def __init__(self, settings: Settings, key: int) -> None:
         self.settings = settings
@@ -78,11 +79,19 @@ class Learner(ABC, Generic[Settings]):
         """What the rows would take with these settings."""
         return 4 * self.row_width(settings) * (self.users.size + self.items.size)
 
+    def grow(self, side: Side, rows: int) -> None:
+        """Have at least this many rows in each table of users, or of items."""
+        for table in self.tables(side).values():
+            table.grow(rows)
+
     def excerpt(self, users: Array, items: Array) -> Self:
         """A learner with copies of just these rows, in this order."""
         part = type(self)(self.settings, self.key)
-        part.users, part.items = self.users.take(users), self.items.take(items)
-        part.shared = Rows.of(self.shared.used)
+        for side, rows in zip(SIDES, (users, items), strict=True):
+            for name, table in self.tables(side).items():
+                setattr(part, name, table.take(rows))
+        for name, table in self.tables(None).items():
+            setattr(part, name, Rows.of(table.used))
         return part
 
     def try_out(

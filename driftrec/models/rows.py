@@ -1,4 +1,4 @@
-"""The one shape that all bulky state has: a growing array of rows, each with a changed mark."""
+"""The one shape that all bulky state has: a growing array of rows, each with a dirty flag."""
 
 import math
 
@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from driftrec.models.jit import Array
+from driftrec.tables.dirty import Readers, flagged
 
 _CACHE_LINE, _HUGE_PAGE = 64, 2**21
 _LARGE = _HUGE_PAGE // 4
@@ -21,7 +22,7 @@ def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array
 
 
 class Rows:
-    """`size` rows, zero until written. Whoever writes a row sets its mark in `changed`.
+    """`size` rows, zero until written. Whoever writes a row sets its flag in `changed`.
 
     `values` and `changed` have spare rows at the end, which take no memory until they are used.
     """
@@ -30,8 +31,7 @@ class Rows:
         self.size = size
         self.values = _aligned_zeros((size, *row_shape), np.dtype(dtype))
         self.changed = np.zeros(size, np.bool_)
-        self.replaced = True
-        """Whether earlier copies of these rows are void, so that marks alone cannot update one."""
+        self.readers = Readers()
 
     @classmethod
     def of(cls, values: Array) -> "Rows":
@@ -45,7 +45,17 @@ class Rows:
         return self.values[: self.size]
 
     def marked(self) -> Array:
-        return np.flatnonzero(self.changed[: self.size])
+        """The rows whose flags no reader has collected yet."""
+        return flagged(self.changed[: self.size])
+
+    def changes_for(self, reader: object) -> Array | None:
+        """The rows changed since `reader` last called `acknowledge`, or None if it never has."""
+        self.readers.collect(self.changed[: self.size])
+        return self.readers.unread(reader)
+
+    def acknowledge(self, reader: object) -> None:
+        """`reader` has dealt with what `changes_for` last gave it."""
+        self.readers.acknowledge(reader)
 
     def reserve(self, capacity: int) -> None:
         """Make room for `capacity` rows."""

@@ -13,6 +13,7 @@ import numpy as np
 from driftrec.models.events import VOID
 from driftrec.models.jit import Array, kernel
 from driftrec.models.rows import Rows
+from driftrec.tables.stored import Stateful, stored
 
 _RECENT = 8192
 _LONGEST_PERIOD = 1024
@@ -92,8 +93,9 @@ def _standardise(
     return len(ratings) + 1, seen, surprised
 
 
-class RatingScale:
-    SAVED = ("_recent", "_progress")
+class RatingScale(Stateful):
+    _recent: Rows = stored("recent")
+    _progress: _Progress = stored("progress")
 
     def __init__(self) -> None:
         self._recent = Rows(np.float64, size=_RECENT)

@@ -35,8 +35,10 @@ from driftrec.models.layout import (
     Weights,
     clipped,
 )
+from driftrec.models.rows import Rows
 from driftrec.models.space import Range
 from driftrec.models.sweep import sweep
+from driftrec.tables.stored import stored
 
 f32 = np.float32
 
@@ -142,6 +144,8 @@ def _sweep(weights: Weights, *arguments: Any) -> None:
 
 
 class SgdLearner(Factorisation[SgdSettings]):
+    shared: Rows = stored("shared", rows={"mean": _MEAN, "errors": _ERRORS})
+
     PLANES = 1
     FORMULAS = Formulas(
         observe, rehearse, conclude, tally, end_block, rehearses_item_factors_only=False

@@ -4,16 +4,17 @@ import numpy as np
 
 from driftrec.consumers.blocks import Blocks
 from driftrec.models.jit import Array
+from driftrec.tables.stored import Stateful, stored
 
 WEIGHTS = np.linspace(0, 1, 21)
 """Every event is scored under each of these. The ends are the two members alone."""
 _BLOCK, _DECIDING_BLOCKS = 256, 32
 
 
-class Blend:
+class Blend(Stateful):
     """Uses whichever weight would have done best on the last 8,192 scored events."""
 
-    SAVED = ("_blocks",)
+    _blocks: Blocks = stored("blocks")
 
     def __init__(self) -> None:
         self._blocks = Blocks(1 + len(WEIGHTS), _BLOCK)

@@ -12,6 +12,7 @@ from driftrec.models.neural.online.learner import BLOCK, NeuralLearner, NeuralSe
 from driftrec.seeding.blend import WEIGHTS, Blend
 from driftrec.seeding.settings import Origin
 from driftrec.settings import Settings
+from driftrec.tables.stored import Stateful, stored
 from driftrec.tuner.settings import TunerSettings
 from driftrec.tuner.tuner import STEP, Phase, Tuner
 
@@ -52,10 +53,15 @@ class Career:
     retired_at: int | None = None
 
 
-class Member:
+class Member(Stateful):
     """Its subclasses do their task's part only while it is `active`."""
 
-    SAVED = ("learner", "tuner", "recent", "blend", "career")
+    learner: NeuralLearner = stored("learner")
+    tuner: Tuner = stored("tuner")
+    recent: RecentPartners = stored("recent")
+    blend: Blend = stored("blend")
+    career: Career = stored("career")
+
     TASK: ClassVar[str]
     LEARNER: ClassVar[type[NeuralLearner]]
 
@@ -96,10 +102,6 @@ class Member:
         events["user"], events["target"] = users, np.where(users == VOID, 0, targets)
         events["items"][:, 0] = np.where(users == VOID, VOID, items)
         return events
-
-    def release(self, users: Array, items: Array) -> None:
-        self.learner.release(users, items)
-        self.recent.forget(users, items)
 
     def review(self, number: int) -> None:
         """Retire if that is due, now that `number` events are done."""

@@ -16,6 +16,7 @@ from driftrec.models.ids import fingerprints
 from driftrec.models.jit import Array, formula, kernel, scramble
 from driftrec.models.rows import Rows
 from driftrec.seeding.settings import Origin
+from driftrec.tables.stored import Stateful, stored
 
 _ENTRY = np.dtype([("mark", np.uint64), ("time", np.int64)])
 _SPAN = np.dtype([("start", np.int64), ("next", np.int64), ("stop", np.int64)])
@@ -90,10 +91,13 @@ class _Counts:
     """Whether the stream has the seed's events without their times, or with other ones."""
 
 
-class Prefix:
+class Prefix(Stateful):
     """It holds 16 bytes for each of the seed's events, until they have come or are long overdue."""
 
-    SAVED = ("_users", "_spans", "_entries", "counts")
+    _users: Rows = stored("users")
+    _spans: Rows = stored("spans")
+    _entries: Rows = stored("entries")
+    counts: _Counts = stored("counts")
 
     def __init__(self, origin: Origin) -> None:
         self.origin, self.counts = origin, _Counts()
@@ -152,7 +156,7 @@ class Prefix:
         elif _NO_TIME in (entry["time"], event["time"]):
             self._clear()
 
-    def forget(self, users: pa.StringArray) -> None:
+    def erase(self, users: pa.StringArray) -> None:
         owners = self._owners(users)
         owners = owners[owners != _NOWHERE]
         for start, _, stop in self._spans.values[owners].tolist():

@@ -18,10 +18,3 @@ def new_loop(settings: Settings) -> Loop:
     seed = load_seed(folder)
     _LOG.info("Seeding with %s events from %s.", f"{len(seed.events):,}", folder)
     return grow(seed, settings)
-
-
-def resumed_settings(given: Settings | None, stored: Settings) -> Settings:
-    """A stored state keeps the seed that it grew from, and is never replaced by another."""
-    if given and given.seeding.folder:
-        _LOG.info("There is a state already, so %s is not read.", given.seeding.folder)
-    return (given or stored).with_origin(stored.seeding.origin)

@@ -21,7 +21,7 @@ _GROWTH, _LONGEST_SHORTLIST = 8, 8192
 
 
 class Queries:
-    """For one thread at a time, on a loop whose deltas nobody saves: it uses up their marks."""
+    """Answers from one loop, for one thread at a time."""
 
     def __init__(self, loop: Loop) -> None:
         self.loop, self._labels = loop, Labels(loop)

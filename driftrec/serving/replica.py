@@ -5,9 +5,9 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from driftrec.consumers.saved_state import Offsets, StateFollower
 from driftrec.errors import DriftrecError, UnavailableError
 from driftrec.serving.queries import Queries
+from driftrec.state.root import Offsets, StateFollower
 from driftrec.store.blobs import Blobs
 from driftrec.store.format import Manifest
 

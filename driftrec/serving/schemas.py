@@ -133,5 +133,7 @@ class ReplicaStatus(Status):
     model_age_seconds: float | None
     lag_messages: int | None
     store_reachable: bool
+    store_trouble: str | None
+    """Why the model is not being updated, such as a state of a newer format."""
     kafka_reachable: bool | None
     """None if the server is read-only."""

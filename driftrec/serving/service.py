@@ -51,6 +51,7 @@ class Service(Collector):
             model_age_seconds=max(time.time() - manifest.saved_at, 0) if manifest else None,
             lag_messages=uplink.lag if uplink else None,
             store_reachable=not self.replica.trouble,
+            store_trouble=self.replica.trouble,
             kafka_reachable=not uplink.trouble if uplink else None,
         )
 

@@ -15,9 +15,10 @@ import msgspec
 
 from driftrec.errors import DriftrecError
 from driftrec.store.blobs import Blobs
-from driftrec.store.state import Part
+from driftrec.store.parts import Part
+from driftrec.store.schema import IncompatibleError, Schema
 
-VERSION = 1
+VERSION = 2
 MANIFESTS = ("manifest", "manifest-copy")
 
 _MAGIC = b"DRIFTREC"
@@ -27,7 +28,7 @@ Content = TypeVar("Content")
 
 
 class DamagedError(DriftrecError):
-    pass
+    """A blob is missing, or is not what was written."""
 
 
 class Chain(NamedTuple):
@@ -39,9 +40,13 @@ class Chain(NamedTuple):
 
 
 class Manifest(msgspec.Struct, kw_only=True):
+    """The one small blob that says which pieces make up the state."""
+
     topic: str
     settings: dict[str, Any]
-    """Those that shape the state."""
+    """Those that the model learns with."""
+    format: int = 1
+    """That of the settings and of the last chain. A fallback may be older."""
     chains: list[Chain] = []
     """The previous one, to fall back to, and the current one."""
     stamp: str = ""
@@ -59,6 +64,8 @@ class Manifest(msgspec.Struct, kw_only=True):
 
 
 class Chunk(msgspec.Struct, array_like=True):
+    """One blob of a piece."""
+
     stamp: str
     """A random name for the state after this piece, which tells other attempts' chunks apart."""
     parent: str
@@ -66,6 +73,9 @@ class Chunk(msgspec.Struct, array_like=True):
     number: int
     is_last: bool
     parts: list[Part]
+    format: int = 1
+    schema: Schema | None = None
+    """In the first chunk of a base, from format 2 on."""
 
 
 def chunk_name(piece: int, number: int) -> str:
@@ -90,11 +100,11 @@ def read(blobs: Blobs, name: str, kind: type[Content]) -> Content:
     magic, version, checksum = _HEADER.unpack_from(blob.ljust(_HEADER.size))
     body = memoryview(blob)[_HEADER.size :]
     if magic == _MAGIC and version > VERSION and name == MANIFESTS[0]:
-        raise DriftrecError(
+        raise IncompatibleError(
             f"{blobs.location} has state of format {version}, and this driftrec reads up to "
             f"{VERSION}. Upgrade driftrec, or use a new --state."
         )
-    if (magic, version, checksum) != (_MAGIC, VERSION, zlib.crc32(body)):
+    if magic != _MAGIC or not 1 <= version <= VERSION or checksum != zlib.crc32(body):
         raise DamagedError(f"{name} fails its checksum")
     return msgspec.msgpack.decode(body, type=kind)
 

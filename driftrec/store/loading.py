@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
-from driftrec.store import state
 from driftrec.store.blobs import Blobs
 from driftrec.store.format import (
     MANIFESTS,
+    VERSION,
     Chain,
     DamagedError,
     Manifest,
@@ -16,8 +16,11 @@ from driftrec.store.format import (
     read,
     read_piece,
 )
+from driftrec.store.parts import Part, Update, announce_restored
+from driftrec.store.schema import differences, refuse, schema_of
+from driftrec.tables.stored import Stateful, leaves
 
-Root = TypeVar("Root")
+Root = TypeVar("Root", bound=Stateful)
 
 _LOG = logging.getLogger(__name__)
 
@@ -42,18 +45,28 @@ def read_manifest(blobs: Blobs) -> Manifest | None:
     raise DamagedError(f"{blobs.location} is damaged: {' and '.join(faults)}. Use a new --state.")
 
 
+class Migrator(Protocol):
+    """Turns the parts of one chain into today's format."""
+
+    def parts(self, parts: list[Part]) -> list[Part]: ...
+
+    def is_added(self, path: str) -> bool:
+        """Whether the chain's format did not have this path."""
+
+
 class Follower(Generic[Root]):
     """A copy of the stored state that `poll` keeps up to date, at the cost of what has changed.
 
-    `make` gives the empty object that a manifest's state is loaded into. Other threads may use
-    `root` while they hold `lock`: it is taken to change the object, never to wait for the store.
-    Rows that a delta changes get their mark in `Rows.changed`, for the reader to use and clear.
+    `make` gives the empty object that a manifest's state is loaded into, and `migrator` what reads
+    a chain of some format. Other threads may use `root` while they hold `lock`: it is taken to
+    change the object, never to wait for the store. Rows that a delta changes are flagged as dirty.
     """
 
     def __init__(
         self,
         blobs: Blobs,
         make: Callable[[Manifest], Root],
+        migrator: Callable[[int], Migrator],
         lock: AbstractContextManager[Any] | None = None,
         announce: bool = True,
     ) -> None:
@@ -64,7 +77,11 @@ class Follower(Generic[Root]):
         """The one last followed."""
         self.chain = Chain(0, 0, "")
         """The pieces that `root` stands for."""
-        self._blobs, self._make, self._announce = blobs, make, announce
+        self._blobs = blobs
+        self._make = make
+        self._make_migrator = migrator
+        self._migrator = migrator(VERSION)
+        self._announce = announce
         self._lock = lock or nullcontext()
         self._stamp = ""
         self._fell_back_in: tuple[str, int] | None = None
@@ -96,48 +113,72 @@ class Follower(Generic[Root]):
             return True
         if self.root is not None and not self.fell_back:
             with suppress(DamagedError):
-                self._apply_deltas(manifest)
+                self._apply_deltas(self.root, manifest)
             if self._stamp == manifest.stamp:
                 return True
         return self._load(manifest)
 
-    def _apply_deltas(self, manifest: Manifest) -> None:
+    def _apply_deltas(self, root: Root, manifest: Manifest) -> None:
         for chain in manifest.chains:
             if chain.stamp == self._stamp:  # compaction: this base holds what we have
                 self.chain = chain._replace(last=chain.base)
             while chain.stamp == self.chain.stamp and self.chain.last < chain.last:
                 chunks = list(read_piece(self._blobs, self.chain.last + 1, self._stamp))
                 parts = [part for chunk in chunks for part in chunk.parts]
+                update = Update(root, self._migrator.parts(parts))
                 with self._lock:
-                    state.apply(self.root, parts, mark=True)
+                    update.apply(mark=True)
                     if self._announce:
-                        state.announce_restored(self.root, {part.path for part in parts})
-                self.chain, self._stamp = chain._replace(last=self.chain.last + 1), chunks[0].stamp
+                        announce_restored(root, update.paths)
+                self.chain = chain._replace(last=self.chain.last + 1)
+                self._stamp = chunks[0].stamp
 
     def _load(self, manifest: Manifest) -> bool:
-        chains, location = list(manifest.chains), self._blobs.location
+        chains = list(manifest.chains)
+        location = self._blobs.location
         while chains:
-            chain, root, stamp = chains.pop(), self._make(manifest), ""
+            chain = chains.pop()
+            root = self._make(manifest)
+            piece = chain.base
             try:
-                for piece in range(chain.base, chain.last + 1):
+                migrator, stamp = self._load_base(root, piece)
+                for piece in range(chain.base + 1, chain.last + 1):
                     for chunk in read_piece(self._blobs, piece, stamp):
-                        state.apply(root, chunk.parts)
+                        Update(root, migrator.parts(chunk.parts)).apply()
                     stamp = chunk.stamp
             except DamagedError as error:
                 newer = read_manifest(self._blobs)
                 if not newer or newer.chains[0].base != manifest.chains[0].base:
                     return False
                 _LOG.error("%s is damaged: %s. Trying the checkpoint before.", location, error)
-                chains += [chain._replace(last=piece - 1)] * (piece > chain.base)
+                if piece > chain.base:
+                    chains.append(chain._replace(last=piece - 1))
                 continue
             self._fell_back_in = None
             if chain != manifest.chains[-1]:
                 self._fell_back_in = manifest.chains[-1].stamp, len(manifest.erasures)
             if self._announce or self.fell_back:
-                state.announce_restored(root)
+                announce_restored(root)
             if self.fell_back:
                 self.repair(root, manifest)
             with self._lock:
-                self.root, self.chain, self._stamp = root, chain, stamp
+                self.root = root
+                self.chain = chain
+                self._stamp = stamp
+                self._migrator = migrator
             return True
         raise DamagedError(f"{location} has no whole checkpoint left. Use a new --state.")
+
+    def _load_base(self, root: Root, piece: int) -> tuple[Migrator, str]:
+        """Returns what reads the deltas that follow, and the stamp that they start from."""
+        unfilled = {leaf.path for leaf in leaves(root)}
+        for chunk in read_piece(self._blobs, piece, ""):
+            if chunk.number == 0:
+                migrator = self._make_migrator(chunk.format)
+                if chunk.format == VERSION:
+                    refuse(differences(chunk.schema or {}, schema_of(root)))
+            update = Update(root, migrator.parts(chunk.parts))
+            update.apply()
+            unfilled -= update.paths
+        refuse([f"it lacks {path}" for path in sorted(unfilled) if not migrator.is_added(path)])
+        return migrator, chunk.stamp

@@ -3,13 +3,13 @@
 import secrets
 import time
 from collections.abc import Iterator
-from typing import Any
 
 from msgspec.structs import replace
 
 from driftrec.store.blobs import Blobs
 from driftrec.store.format import (
     MANIFESTS,
+    VERSION,
     Chain,
     Chunk,
     DamagedError,
@@ -19,7 +19,9 @@ from driftrec.store.format import (
     piece_of,
     read,
 )
-from driftrec.store.state import PART_BYTES, Changes, Part
+from driftrec.store.parts import PART_BYTES, Changes, Part
+from driftrec.store.schema import schema_of
+from driftrec.tables.stored import Stateful
 
 _LEAST_DELTA_BYTES = 2**16
 """What a delta counts as, however small, so that their number is bounded too."""
@@ -37,12 +39,15 @@ def _grouped(parts: Iterator[Part]) -> Iterator[tuple[list[Part], bool]]:
 
 
 class Saver:
-    """For the process that has acquired `blobs`. A save that fails can be tried again."""
+    """Writes the checkpoints of one object, for the process that has acquired `blobs`.
+
+    A save that fails can be tried again.
+    """
 
     def __init__(
         self,
         blobs: Blobs,
-        root: Any,
+        root: Stateful,
         manifest: Manifest,
         in_step: bool = False,
         whole: Chain | None = None,
@@ -53,9 +58,14 @@ class Saver:
         """
         self.manifest = manifest
         self.bytes_written = 0
-        self._blobs, self._changes, self._whole = blobs, Changes(root), whole
-        self._in_step, self._published, self._tidy = in_step, True, False
-        if in_step:
+        self._blobs = blobs
+        self._changes = Changes(root)
+        self._schema = schema_of(root)
+        self._whole = whole
+        self._in_step = in_step and manifest.format == VERSION
+        self._published = True
+        self._tidy = False
+        if self._in_step:
             for _ in self._changes.parts(everything=True):
                 pass
             self._changes.saved()
@@ -109,32 +119,39 @@ class Saver:
             self._publish(self.manifest)
         self._remove_unused()
         self._tidy = False
-        old, size = self.manifest, 0
-        piece, parent = old.last + 1, "" if as_base else old.stamp
+        old = self.manifest
+        piece = old.last + 1
+        parent = "" if as_base else old.stamp
+        size = 0
         for number, (parts, is_last) in enumerate(_grouped(self._changes.parts(as_base))):
-            blob = pack(Chunk(stamp, parent, number, is_last, parts))
+            schema = self._schema if as_base and number == 0 else None
+            blob = pack(Chunk(stamp, parent, number, is_last, parts, VERSION, schema))
             self._blobs.put(chunk_name(piece, number), blob)
             size += len(blob)
-        new = replace(old, stamp=stamp, saved_at=time.time())
+        new = replace(old, format=VERSION, stamp=stamp, saved_at=time.time())
         if as_base:
             fallback = [self._whole] if self._whole else old.chains[-1:]
-            new.chains, self._whole = [*fallback, Chain(piece, piece, stamp)], None
+            new.chains = [*fallback, Chain(piece, piece, stamp)]
+            self._whole = None
             new.chain_bytes = self.whole_bytes
         else:
             new.chains = [*old.chains[:-1], old.chains[-1]._replace(last=piece)]
             new.chain_bytes += max(size, _LEAST_DELTA_BYTES)
         # If this fails, the store may hold either manifest, so nothing goes until it has worked.
-        self.manifest, self._in_step, self._published = new, False, False
+        self.manifest = new
+        self._in_step = self._published = False
         self._publish(new)
         self._changes.saved()
-        self._in_step, self._tidy = True, not as_base
+        self._in_step = True
+        self._tidy = not as_base
         self.bytes_written += size
         self._remove_unused()
 
     def _publish(self, manifest: Manifest) -> None:
         for name in MANIFESTS:
             self._blobs.put(name, pack(manifest))
-        self.manifest, self._published = manifest, True
+        self.manifest = manifest
+        self._published = True
 
     def _remove_unused(self) -> None:
         if not self._tidy:

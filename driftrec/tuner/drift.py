@@ -5,6 +5,8 @@ import statistics
 from dataclasses import dataclass, field
 from typing import Any
 
+from driftrec.tables.stored import Stateful, stored
+
 # The test sees the logarithm of each block's RMSE, in units of its noise.
 _TOLERANCE, _THRESHOLD = 0.65, 7.5
 _LARGEST_JUMP = 4.0
@@ -24,8 +26,8 @@ class _Progress:
     blocks: int = 0
 
 
-class DriftDetector:
-    SAVED = ("_progress",)
+class DriftDetector(Stateful):
+    _progress: _Progress = stored("progress")
 
     def __init__(self) -> None:
         self._progress = _Progress()

@@ -16,6 +16,7 @@ from driftrec.models.jit import Array
 from driftrec.models.lanes import LANES
 from driftrec.models.learner import AnyLearner
 from driftrec.models.space import Hyperparameters
+from driftrec.tables.stored import Side, Stateful, stored
 from driftrec.tuner.round import Candidate, Outcome, Plan, Round, free_axes
 from driftrec.tuner.settings import TunerSettings
 from driftrec.tuner.window import Window
@@ -72,8 +73,10 @@ class _Log:
     decisions: list[Decision] = field(default_factory=list)
 
 
-class Tuner:
-    SAVED = ("_progress", "_log", "_window")
+class Tuner(Stateful):
+    _progress: _Progress = stored("progress")
+    _log: _Log = stored("log")
+    _window: Window = stored("window")
 
     def __init__(self, task: str, settings: TunerSettings, learner: AnyLearner) -> None:
         self.task = task
@@ -136,8 +139,8 @@ class Tuner:
         while start < len(events):
             campaign = self._progress.campaign
             part = slice(start, campaign.next_stop - first if campaign else len(events))
-            learner.users.grow(int(users[part].max()) + 1)
-            learner.items.grow(int(items[part].max()) + 1)
+            learner.grow("user", int(users[part].max()) + 1)
+            learner.grow("item", int(items[part].max()) + 1)
             if campaign:
                 self._window.record(learner, events[part])
                 self._keep_running(campaign)
@@ -165,15 +168,16 @@ class Tuner:
                 self._open(_Campaign(progress.waiting, number, settings.first_window))
             progress.waiting, progress.last_start = None, number
 
-    def needs(self, side: str, rows: Array) -> Array:
-        """Which of these rows of `users` or `items` are in the window."""
+    def needs(self, side: Side, rows: Array) -> Array:
+        """Which of these rows of users or items are in the window."""
         return self._window.holds(side, rows)
 
-    def forget(self, users: Array) -> None:
-        if self.needs("users", users).any():
+    def forget(self, users: Array, items: Array) -> None:
+        """Items may go only if the window does not need them."""
+        if self.needs("user", users).any():
             if (campaign := self._progress.campaign) and campaign.plan:
                 self._outcome(campaign)  # a restart could not compute it again without them
-            self._window.forget(users)
+            self._window.forget(users, items)
 
     def close(self) -> None:
         """Stop background work. A round that is needed after all is computed again."""

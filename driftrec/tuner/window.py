@@ -6,6 +6,7 @@ from driftrec.models.events import VOID
 from driftrec.models.jit import Array, kernel
 from driftrec.models.learner import AnyLearner, LearnerSettings
 from driftrec.models.rows import Rows
+from driftrec.tables.stored import SIDES, Side, Stateful, stored
 
 _NO_ROWS = np.empty(0, np.int32)
 
@@ -30,10 +31,10 @@ def _columns(event: np.dtype[np.void], fields: tuple[str, ...]) -> Array:
     return np.concatenate([numbered[field].ravel() for field in fields]).astype(np.uint64)
 
 
-class _Side:
+class _Side(Stateful):
     """Which of the learner's rows each of the window's rows is, and the reverse, plus one."""
 
-    SAVED = ("rows",)
+    rows: Rows = stored("rows")
 
     def __init__(self, columns: Array) -> None:
         self._columns = columns
@@ -49,21 +50,26 @@ class _Side:
         self.places.grow(int(rows.max(initial=0)) + 1)
         return self.places.values[rows] - 1
 
-    def localise(self, events: Array, table: Rows, copies: Rows) -> None:
-        """Renumber `events`, and add to `copies` the rows of `table` that are new to the window."""
+    def localise(self, events: Array, tables: dict[str, Rows], copies: dict[str, Rows]) -> None:
+        """Renumber `events`, and add to `copies` the rows of `tables` that are new here."""
+        row_count = max(table.size for table in tables.values())
         rows, old_size = self.rows, self.rows.size
-        self.places.grow(table.size)
-        rows.reserve(min(old_size + len(self._columns) * len(events), table.size))
+        self.places.grow(row_count)
+        rows.reserve(min(old_size + len(self._columns) * len(events), row_count))
         numbers = events.view(np.int32).reshape(len(events), -1)
         rows.size = _localise(numbers, self._columns, self.places.values, rows.values, old_size)
         rows.changed[old_size : rows.size] = True
-        copies.append(table.values[rows.used[old_size:]])
+        for name, table in tables.items():
+            copies[name].append(table.values[rows.used[old_size:]])
 
 
-class Window:
+class Window(Stateful):
     """`before` has only the touched rows, and `events` name them by their numbers there."""
 
-    SAVED = ("events", "before", "_users", "_items")
+    events: Rows = stored("events")
+    before: AnyLearner = stored("before")
+    _users: _Side = stored("users")
+    _items: _Side = stored("items")
 
     def __init__(self, learner: AnyLearner) -> None:
         self.events = Rows(learner.EVENT)
@@ -75,17 +81,17 @@ class Window:
         """Add events that `learner` is about to learn."""
         self.events.append(events)
         added = self.events.used[-len(events) :]
-        self._users.localise(added, learner.users, self.before.users)
-        self._items.localise(added, learner.items, self.before.items)
+        self._users.localise(added, learner.tables("user"), self.before.tables("user"))
+        self._items.localise(added, learner.tables("item"), self.before.tables("item"))
 
-    def holds(self, side: str, rows: Array) -> Array:
-        return (self._users if side == "users" else self._items).find(rows) >= 0
+    def holds(self, side: Side, rows: Array) -> Array:
+        return (self._users if side == "user" else self._items).find(rows) >= 0
 
-    def forget(self, users: Array) -> None:
+    def forget(self, users: Array, items: Array) -> None:
         """Void these users' events and wipe their rows, which others may then use."""
         local = self._users.find(users)
         local = local[local >= 0]
-        self.before.users.put(local, 0)
+        self.before.forget(local, _NO_ROWS)
         self.events.changed[self.before.blank(self.events.used, local)] = True
 
     def relearn(self, learner: AnyLearner, settings: LearnerSettings, first: int) -> None:
@@ -93,9 +99,11 @@ class Window:
         users, items = self._users.rows.used, self._items.rows.used
 
         def put_back(source: AnyLearner) -> None:
-            learner.users.put(users, source.users.used)
-            learner.items.put(items, source.items.used)
-            learner.shared.put(slice(source.shared.size), source.shared.used)
+            for side, rows in zip(SIDES, (users, items), strict=True):
+                for name, table in source.tables(side).items():
+                    getattr(learner, name).put(rows, table.used)
+            for name, table in source.tables(None).items():
+                getattr(learner, name).put(slice(table.size), table.used)
 
         put_back(self.before)
         learner.configure(settings)

@@ -9,7 +9,7 @@ from learner_examples import make_ratings
 from driftrec.events.batch import make_batch
 
 pytest.importorskip("river")
-state = pytest.importorskip("driftrec.store.state")
+state = pytest.importorskip("driftrec.store.parts")
 Loop = pytest.importorskip("driftrec.consumers.loop").Loop
 make_settings = pytest.importorskip("driftrec.settings").make_settings
 
@@ -31,7 +31,7 @@ def test_a_base_and_a_delta_move_between_devices(gpu, saving, loading):
         changes = state.Changes(old)
         for start in (0, third):
             old.process(batch[start : start + third])
-            state.apply(new, list(changes.parts(everything=start == 0)))
+            state.Update(new, list(changes.parts(everything=start == 0))).apply()
             changes.saved()
         state.announce_restored(new)
         assert state.digest(new.rating.learner) == state.digest(old.rating.learner)

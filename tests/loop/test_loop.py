@@ -10,7 +10,7 @@ from driftrec.consumers.report import make_report
 from driftrec.events.batch import joined, make_batch
 from driftrec.events.files import EventFile
 from driftrec.settings import make_settings
-from driftrec.store.state import digest
+from driftrec.store.parts import digest
 
 BAD_START = {"model.embedding_size": 2, "ranking.learning_rate": 0.005, "ranking.liked_from": 3}
 EVENTS = 40_000

@@ -4,10 +4,10 @@ import numpy as np
 from confluent_kafka import Consumer, TopicPartition
 
 from driftrec.consumers.reader import ReadOptions, TopicReader
-from driftrec.consumers.saved_state import Offsets
 from driftrec.events.batch import make_batch
 from driftrec.events.decoder import Decoder
 from driftrec.settings import make_settings
+from driftrec.state.root import Offsets
 from driftrec.store.blobs import open_blobs
 from infra.services.commands import eventually
 

@@ -10,7 +10,7 @@ from driftrec.settings import make_settings
 from driftrec.store.blobs import open_blobs
 from driftrec.store.format import Manifest
 from driftrec.store.saving import Saver
-from driftrec.store.state import state_bytes
+from driftrec.tables.stored import state_bytes
 from driftrec.tuner.tuner import STEP
 
 DAY, START = 86_400_000, 1_700_000_000_000

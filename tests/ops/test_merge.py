@@ -4,8 +4,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftrec.consumers.merge import Partition, Position, Run, take_in_time_order
+from driftrec.consumers.merge import Partition, Run, take_in_time_order
 from driftrec.events.batch import make_batch
+from driftrec.state.root import Position
 
 PER_MESSAGE = 3
 

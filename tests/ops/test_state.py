@@ -11,7 +11,6 @@ import redis
 from ops_examples import events, failure, random_batch, reader_of, stored
 
 from driftrec.consumers.loop import Loop
-from driftrec.consumers.saved_state import StateFollower, load_newest
 from driftrec.errors import DriftrecError
 from driftrec.events import arrow_wire
 from driftrec.events.batch import Kind, erasures, make_batch
@@ -19,6 +18,7 @@ from driftrec.kafka.cluster import Cluster
 from driftrec.models.ids import fingerprints
 from driftrec.producers.control import ControlWriter
 from driftrec.settings import make_settings
+from driftrec.state.root import StateFollower, load_newest
 from driftrec.store import format as layout
 from driftrec.store.blobs import FencedError, open_blobs
 from driftrec.store.loading import read_manifest

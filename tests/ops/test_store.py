@@ -12,12 +12,15 @@ from hypothesis import strategies as st
 from driftrec.consumers.spare_memory import release_spare_memory
 from driftrec.errors import DriftrecError, UnavailableError
 from driftrec.models.rows import Rows
+from driftrec.state.migrations import Migrator
 from driftrec.store import format as layout
-from driftrec.store import marks, saving, state
+from driftrec.store import parts, saving
 from driftrec.store.format import Manifest
 from driftrec.store.loading import Follower, read_manifest
+from driftrec.store.parts import digest
 from driftrec.store.saving import Saver
-from driftrec.store.state import digest
+from driftrec.tables import dirty
+from driftrec.tables.stored import Stateful, stored
 
 
 class MemoryBlobs:
@@ -62,8 +65,8 @@ class Counter:
     changes: int = 0
 
 
-class Table:
-    SAVED = ("rows",)
+class Table(Stateful):
+    rows = stored("rows", resizable=True)
 
     def __init__(self):
         self.rows, self.announcements = Rows(np.float32, 4), 0
@@ -72,8 +75,10 @@ class Table:
         self.announcements += 1
 
 
-class Model:
-    SAVED = ("table", "_counter", "sums")
+class Model(Stateful):
+    table = stored("table")
+    _counter = stored("counter")
+    sums = stored("sums")
 
     def __init__(self, _manifest=None):
         self.table, self._counter, self.sums = Table(), Counter(), np.zeros(2)
@@ -97,7 +102,7 @@ class Model:
 def small_pieces():
     """So that a small model has pieces of many chunks, and chains of many pieces."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(state, "PART_BYTES", 512)
+        patch.setattr(parts, "PART_BYTES", 512)
         patch.setattr(saving, "PART_BYTES", 512)
         patch.setattr(saving, "_LEAST_DELTA_BYTES", 64)
         yield
@@ -115,7 +120,7 @@ def started(saves=0, rows=0):
 
 
 def loaded(blobs):
-    follower = Follower(blobs, Model)
+    follower = Follower(blobs, Model, Migrator)
     follower.poll()
     return follower
 
@@ -126,7 +131,7 @@ seeds = st.integers(0, 2**32)
 @given(st.lists(st.tuples(seeds, st.sampled_from(["save", "purge"]), st.booleans()), min_size=1))
 def test_a_follower_and_a_fresh_load_equal_what_was_saved(steps):
     blobs, model, saver, _ = started()
-    follower = Follower(blobs, Model)
+    follower = Follower(blobs, Model, Migrator)
     for seed, action, polls in steps:
         model.change(seed)
         getattr(saver, action)()
@@ -209,8 +214,8 @@ def test_a_newer_format_is_refused(monkeypatch):
 
 def test_a_state_with_an_unknown_part_is_refused():
     blobs, *_ = started(saves=1)
-    with pytest.raises(DriftrecError, match=r"holds table\.rows"):
-        Follower(blobs, lambda _: Table()).poll()
+    with pytest.raises(DriftrecError, match=r"holds counter"):
+        Follower(blobs, lambda _: Table(), Migrator).poll()
 
 
 def test_a_delta_follows_the_change_and_the_store_stays_bounded():
@@ -229,13 +234,13 @@ def test_a_delta_follows_the_change_and_the_store_stays_bounded():
 @given(seeds, st.integers(0, 600), st.sampled_from([0, 1, 1000, 100_000]))
 def test_the_marks_of_a_large_table_are_all_found(seed, extra, count):
     model = Model()
-    rows = model.table.rows = Rows(np.uint8, size=marks._LARGE + extra)
+    rows = model.table.rows = Rows(np.uint8, size=dirty._LARGE + extra)
     release_spare_memory(model)
     rows.changed[np.random.default_rng(seed).integers(rows.size, size=count)] = True
     rows.changed[-1] = True
     release_spare_memory(model)
     assert rows.changed[-1]
-    assert np.array_equal(marks.marked(rows), rows.marked())
+    assert np.array_equal(rows.marked(), np.flatnonzero(rows.changed))
 
 
 def test_a_follower_reads_no_base_when_the_store_is_compacted():
@@ -276,7 +281,7 @@ def test_a_follower_marks_changed_rows_and_tells_only_their_owners():
 def test_a_follower_holds_a_whole_checkpoint_while_the_store_is_away(calls):
     blobs, model, saver, digests = started(saves=2)
     lock = threading.Lock()
-    follower = Follower(blobs, Model, lock)
+    follower = Follower(blobs, Model, Migrator, lock)
     follower.poll()
     for seed in range(8):
         model.change(seed)
@@ -326,7 +331,7 @@ def test_a_follower_waits_out_damage_without_loading_again_and_again():
 @pytest.mark.parametrize("kept_saves", [0, 1])
 def test_writer_and_follower_recover_when_the_store_loses_acknowledged_writes(kept_saves):
     blobs, model, saver, _ = started(saves=kept_saves, rows=2000)
-    old, follower = dict(blobs.blobs), Follower(blobs, Model)
+    old, follower = dict(blobs.blobs), Follower(blobs, Model, Migrator)
     for lose in (True, False):
         model.change(5)
         saver.save()

@@ -16,13 +16,13 @@ from ops_examples import START, events, failure, messages_of, random_batch, read
 from driftrec.consumers import partitions
 from driftrec.consumers.dead_letters import dead_letter_topic
 from driftrec.consumers.loop import Loop
-from driftrec.consumers.saved_state import load_newest
 from driftrec.events import arrow_wire
 from driftrec.events.batch import make_batch, numbers
 from driftrec.producers.replay import Replayer
 from driftrec.settings import make_settings
+from driftrec.state.root import load_newest
 from driftrec.store.blobs import open_blobs
-from driftrec.store.state import digest
+from driftrec.store.parts import digest
 from infra.services.commands import eventually
 
 

@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 import pytest
 from seed_examples import SEEN, seeded, taste_seed, taste_stream
 
-from driftrec.consumers.saved_state import load_newest
 from driftrec.errors import DriftrecError
 from driftrec.kafka.cluster import Cluster
 from driftrec.kafka.sender import Sender
@@ -22,8 +21,9 @@ from driftrec.search_offline.seed import save_seed
 from driftrec.seeding.start import new_loop
 from driftrec.serving.queries import Queries
 from driftrec.settings import make_settings
+from driftrec.state.root import load_newest
 from driftrec.store.blobs import open_blobs
-from driftrec.store.state import digest
+from driftrec.store.parts import digest
 from infra.services.commands import Command
 
 

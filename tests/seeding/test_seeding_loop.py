@@ -14,7 +14,8 @@ from driftrec.models.events import VOID
 from driftrec.models.ranking.judge import SHORTLIST
 from driftrec.seeding.blend import WEIGHTS, Blend
 from driftrec.settings import make_settings
-from driftrec.store.state import Changes, announce_restored, apply, digest, state_bytes
+from driftrec.store.parts import Changes, Update, announce_restored, digest
+from driftrec.tables.stored import state_bytes
 from driftrec.tuner.tuner import STEP
 
 STREAM, LONG = taste_stream()[SEEN:], taste_stream(3 * STEP)
@@ -35,7 +36,7 @@ class Replica:
 
     def update(self, everything=False):
         parts = list(self._changes.parts(everything))
-        apply(self.loop, parts)
+        Update(self.loop, parts).apply()
         self._changes.saved()
         return sum(len(part.data) for part in parts)
 

@@ -11,7 +11,7 @@ from driftrec.events.batch import erasures, joined, make_batch
 from driftrec.seeding import prefix as prefix_module
 from driftrec.seeding.planting import origin_of
 from driftrec.seeding.prefix import Prefix, entries_of
-from driftrec.store.state import digest
+from driftrec.store.parts import digest
 
 STREAM = taste_stream()[:5000]
 UNTIMED = with_column(STREAM, "timestamp", [None] * len(STREAM))

@@ -7,12 +7,13 @@ from contextlib import contextmanager
 import httpx2
 import numpy as np
 
-from driftrec.consumers.saved_state import SavedState, shaping_settings
 from driftrec.consumers.trainer import Trainer
 from driftrec.events.batch import Kind, control_events, joined, make_batch
 from driftrec.events.details import Details, detail_events
 from driftrec.serving.server import serving
 from driftrec.settings import make_settings
+from driftrec.state.compatibility import recorded_settings
+from driftrec.state.root import SavedState
 from driftrec.store.format import Manifest
 from driftrec.store.saving import Saver
 
@@ -59,7 +60,7 @@ class Writer:
         settings = settings_with(changes)
         self.blobs, self.state = blobs, SavedState(settings)
         assert blobs.acquire()
-        manifest = Manifest(topic=topic, settings=shaping_settings(settings))
+        manifest = Manifest(topic=topic, settings=recorded_settings(settings))
         self._saver = Saver(blobs, self.state, manifest)
 
     def learn(self, *batches):

@@ -16,7 +16,7 @@ from driftrec.events.details import Details, detail_events
 from driftrec.events.titles import read_titles
 from driftrec.events.validity import find_faults
 from driftrec.settings import make_settings
-from driftrec.store.state import digest
+from driftrec.store.parts import digest
 
 
 def new_loop():

@@ -10,15 +10,16 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from serving_examples import ODD_IDS, Writer, eventually, served, tastes, titles
 
-from driftrec.consumers.saved_state import load_newest
 from driftrec.errors import DriftrecError
 from driftrec.events.batch import make_batch
 from driftrec.serving.access import Access
 from driftrec.serving.queries import Queries
 from driftrec.serving.replica import Replica
 from driftrec.serving.schemas import MAX_BODY_BYTES
-from driftrec.store import state
+from driftrec.state.root import load_newest
+from driftrec.store import loading
 from driftrec.store.blobs import open_blobs
+from driftrec.store.parts import Update, digest
 
 JSON = {"Content-Type": "application/json"}
 
@@ -216,30 +217,35 @@ def test_it_waits_for_a_first_checkpoint_and_then_follows(tmp_path):
 @pytest.mark.parametrize("fails", [False, True])
 def test_no_answer_comes_from_half_a_delta(tmp_path, monkeypatch, fails):
     writer, replica = Writer(open_blobs(tmp_path)).learn(tastes()), Replica(open_blobs(tmp_path))
-    apply, halfway, stop = state.apply, threading.Event(), threading.Event()
+    halfway, stop = threading.Event(), threading.Event()
 
-    def apply_slowly(root, parts, mark=False):
-        for part in parts:
-            apply(root, [part], mark)
-            if mark:
-                halfway.set()
-                stop.wait(0.005)
-                if fails:
-                    raise MemoryError
+    class SlowUpdate(Update):
+        def __init__(self, root, parts):
+            super().__init__(root, parts)
+            self.steps = [Update(root, [part]) for part in parts]
+
+        def apply(self, mark=False):
+            for step in self.steps:
+                step.apply(mark)
+                if mark:
+                    halfway.set()
+                    stop.wait(0.005)
+                    if fails:
+                        raise MemoryError
 
     def whole_state():
         try:
-            return replica.ask(lambda queries: state.digest(queries.loop))
+            return replica.ask(lambda queries: digest(queries.loop))
         except DriftrecError:
             return None
 
-    monkeypatch.setattr(state, "apply", apply_slowly)
+    monkeypatch.setattr(loading, "Update", SlowUpdate)
     (following := threading.Thread(target=replica.follow, args=[stop])).start()
     try:
         eventually(lambda: replica.ready)
         writer.learn(make_batch(["new"] * 3, ["i1", "i2", "new"], np.full(3, 5.0)))
         assert halfway.wait(120)
-        assert eventually(whole_state) == state.digest(load_newest(writer.blobs)[1].loop)
+        assert eventually(whole_state) == digest(load_newest(writer.blobs)[1].loop)
     finally:
         stop.set()
         following.join()

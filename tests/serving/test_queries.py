@@ -14,7 +14,7 @@ from driftrec.events.details import Details, detail_events
 from driftrec.serving import queries as queries_module
 from driftrec.serving.queries import Queries
 from driftrec.serving.status import make_history, make_status
-from driftrec.store.state import digest
+from driftrec.store.parts import digest
 from driftrec.tuner.tuner import STEP
 
 

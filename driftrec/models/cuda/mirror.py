@@ -17,7 +17,9 @@ class MirroredRows(Rows):
 
     def __init__(self, rows: Rows, gpu: Gpu) -> None:
         """Takes over from `rows`, which must not be used again."""
-        self.size, self.changed, self.replaced = rows.size, rows.changed, rows.replaced
+        self.size = rows.size
+        self.changed = rows.changed
+        self.readers = rows.readers
         self._host, self._gpu = rows.values, gpu
         self._tensor = torch.empty((0, *rows.values.shape[1:]))
         self._newer_on_host, self._newer_on_gpu = _Marks(), _Marks()

@@ -11,6 +11,7 @@ from driftrec.models.memory import prefetch
 from driftrec.models.ranking import seen
 from driftrec.models.ranking.seen import Seen, Sets
 from driftrec.models.rows import Rows
+from driftrec.tables.stored import Stateful, stored
 
 CONTEXT, RIVALS = 16, 47
 
@@ -117,10 +118,13 @@ def _draw(
     return len(users), pooled, catalogue
 
 
-class Examples:
+class Examples(Stateful):
     """Rivals come from a pool of recent events, so in proportion to their popularity."""
 
-    SAVED = ("seen", "_contexts", "_pool", "_progress")
+    seen: Seen = stored("seen")
+    _contexts: Rows = stored("contexts", per="user")
+    _pool: Rows = stored("pool")
+    _progress: _Progress = stored("progress")
 
     def __init__(self, repeats: bool, key: int) -> None:
         self.seen = Seen()
@@ -158,12 +162,10 @@ class Examples:
         return self._contexts.values[user] - 1
 
     def forget(self, users: Array, items: Array) -> None:
-        self._contexts.put(users, 0)
-        self.seen.forget_users(users)
+        super().forget(users, items)
         if len(items):
             gone = np.zeros(1 + self._progress.catalogue, bool)  # the last stands for VOID
             gone[items] = True
-            self.seen.forget_items(gone)
             self._pool.put(np.flatnonzero(gone[self._pool.used]), VOID)
             holders, ages = np.nonzero(gone[self._contexts.used - 1])
             self._contexts.values[holders, ages], self._contexts.changed[holders] = 0, True

@@ -22,6 +22,14 @@ f32 = np.float32
 # The head of a row. Each energy is the sum of squared gradients by which AdaGrad slows a vector.
 ENERGY, BIAS_ENERGY, CONTEXT_ENERGY, POPULARITY, POPULARITY_ERA = range(2, 7)
 
+COLUMNS = {"count": COUNT, "bias": BIAS, "vectors": HEAD} | {
+    "energy": ENERGY,
+    "bias_energy": BIAS_ENERGY,
+    "context_energy": CONTEXT_ENERGY,
+    "popularity": POPULARITY,
+    "popularity_era": POPULARITY_ERA,
+}
+
 # `shared[0]`: the natural logarithm of how far popularity has faded, as eras and a remainder, so
 # that float32 holds it exactly.
 ERA, FADED = range(2)

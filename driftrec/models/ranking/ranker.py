@@ -12,11 +12,21 @@ from driftrec.models.layout import COUNT, HEAD
 from driftrec.models.learner import EmbeddingSize, Learner, LearnerSettings
 from driftrec.models.memory import prefetch, with_width
 from driftrec.models.ranking.examples import EXAMPLE, RIVALS
-from driftrec.models.ranking.formulas import SCRATCH_ROWS, Model, learn_example, make_query, score
+from driftrec.models.ranking.formulas import (
+    COLUMNS,
+    ERA,
+    FADED,
+    SCRATCH_ROWS,
+    Model,
+    learn_example,
+    make_query,
+    score,
+)
 from driftrec.models.ranking.judge import Court, Trial, judge
 from driftrec.models.ranking.seen import Seen
 from driftrec.models.rows import Rows
 from driftrec.models.space import Range
+from driftrec.tables.stored import stored
 
 _USUAL_SIZE = 64
 
@@ -102,6 +112,10 @@ _NO_COURT = Court(np.empty(0, np.uint8), Seen().sets(), False)
 
 class Ranker(Learner[RankerSettings]):
     """`learn` returns each example's loss."""
+
+    users: Rows = stored("users", per="user", columns=COLUMNS)
+    items: Rows = stored("items", per="item", columns=COLUMNS)
+    shared: Rows = stored("shared", columns={"era": ERA, "faded": FADED})
 
     EVENT = EXAMPLE
     USER_FIELDS, ITEM_FIELDS = ("user",), ("context", "items")

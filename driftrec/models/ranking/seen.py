@@ -6,6 +6,7 @@ import numpy as np
 
 from driftrec.models.jit import Array, formula, kernel
 from driftrec.models.rows import Rows
+from driftrec.tables.stored import Stateful, stored
 
 _CELL = 8
 """A set has a power of two of cells, each of this many slots. A slot holds an item plus one."""
@@ -141,8 +142,10 @@ def _forget_items(sets: Sets, gone: Array, first: int, users: int) -> int:
     return users
 
 
-class Seen:
-    SAVED = ("_users", "_cells", "_free")
+class Seen(Stateful):
+    _users: Rows = stored("users", per="user")
+    _cells: Rows = stored("cells")
+    _free: Array = stored("free")
 
     def __init__(self) -> None:
         self._users, self._cells = Rows(_SET), Rows(np.int32, _CELL)
@@ -174,11 +177,13 @@ class Seen:
         slots = self.slots_of(user)
         return slots[slots > 0] - 1
 
-    def forget_users(self, users: Array) -> None:
+    def forget(self, users: Array, items: Array) -> None:
+        """Forgetting items reads every set."""
         _forget_users(self.sets(), users[users < self._users.size].astype(np.int64))
-
-    def forget_items(self, gone: Array) -> None:
-        """`gone` is true for their rows. This reads every set."""
+        if not len(items):
+            return
+        gone = np.zeros(max(int(self._cells.used.max(initial=0)), items.max() + 1), np.bool_)
+        gone[items] = True
         done = 0
         while done < self._users.size:
             done = _forget_items(self.sets(), gone, done, self._users.size)

@@ -78,22 +78,22 @@ def _bound(model: Model, user: int, context: Array, codes: Array, facts: Array, 
 
 
 class Sketch:
-    """It takes over the marks on the ranker's item rows, so nothing else may save by them."""
-
-    def __init__(self) -> None:
-        self._source: Rows | None = None
+    """The items of one ranker, as they were at the last `update`."""
 
     def update(self, ranker: Ranker) -> None:
         """At the cost of the rows that have changed."""
         model, items = ranker.model(), ranker.items
         faded = -log_popularity(model.clock.astype(float), np.zeros(HEAD))
-        if items is not self._source:
-            self._source, self._count = items, 0
+        changed = items.changes_for(self)
+        items.acknowledge(self)
+        if changed is None:
+            changed = np.empty(0, np.int64)
+            self._count = 0
             self._renewed_at = self._updated_at = faded
             self._codes = Rows(np.int8, model.users.shape[1] - HEAD, LANES)
             self._facts = Rows(np.float32, len(_FACTS), LANES)
-        items.changed[self._count : items.size], self._count = True, items.size
-        items.changed[rows := items.marked()] = False
+        rows = np.concatenate([changed, np.arange(self._count, items.size)])
+        self._count = items.size
         for table in (self._codes, self._facts):
             table.grow(-(-items.size // LANES))
         _encode(model.items, rows, self._codes.used, self._facts.used)

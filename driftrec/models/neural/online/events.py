@@ -6,6 +6,7 @@ from driftrec.models.events import VOID
 from driftrec.models.jit import Array, formula, kernel, uniform
 from driftrec.models.neural.architecture import Architecture
 from driftrec.models.rows import Rows
+from driftrec.tables.stored import Stateful, stored
 
 RECENT, RIVALS = 16, 15
 
@@ -100,10 +101,11 @@ def _strike(recent: Array, changed: Array, is_gone: Array) -> None:
                 entries[place], changed[owner] = 0, True
 
 
-class RecentPartners:
+class RecentPartners(Stateful):
     """The last 16 items of each user and users of each item, where that side pools a history."""
 
-    SAVED = ("users", "items")
+    users: Rows = stored("users", per="user")
+    items: Rows = stored("items", per="item")
 
     def __init__(self, architecture: Architecture) -> None:
         self._architecture = architecture
@@ -121,9 +123,9 @@ class RecentPartners:
 
     def forget(self, users: Array, items: Array) -> None:
         """This reads all the other side's entries."""
-        for gone, own, other in ((users, self.users, self.items), (items, self.items, self.users)):
+        super().forget(users, items)
+        for gone, other in ((users, self.items), (items, self.users)):
             if len(gone):
-                own.put(gone[gone < own.size], 0)
                 is_gone = np.zeros(gone.max() + 2, np.bool_)
                 is_gone[gone + 1] = True
                 _strike(other.used, other.changed, is_gone)

@@ -20,9 +20,10 @@ from driftrec.models.learner import Learner, LearnerSettings
 from driftrec.models.neural.architecture import Architecture
 from driftrec.models.neural.online import formulas
 from driftrec.models.neural.online.events import CHOSEN, RATED, blank, void_events
-from driftrec.models.neural.online.formulas import COUNT, HEAD, Side, Steps
+from driftrec.models.neural.online.formulas import BIAS, COUNT, HEAD, Side, Steps
 from driftrec.models.rows import Rows
 from driftrec.models.space import Range
+from driftrec.tables.stored import Stateful, stored
 
 if TYPE_CHECKING:
     from driftrec.models.neural.online.dense import Dense
@@ -32,6 +33,7 @@ LEARNING_RATE = 0.05
 
 # `shared` has a row for each weight of the dense layers, and a last one for an offset.
 WEIGHT, _MEAN_SQUARE = range(2)
+_COLUMNS = {"bias": BIAS, "count": COUNT, "vectors": HEAD}
 # As multiples of the learning rate.
 _PARTNER_RATE, _SHARED_RATE = 3.0, 0.015
 _FORGETTING, _LARGEST_GRADIENT = 0.05, 8
@@ -48,10 +50,12 @@ class NeuralSettings(LearnerSettings):
     learning_rate: float = Field(LEARNING_RATE, gt=0)
 
 
-class _OpenBlock:
+class _OpenBlock(Stateful):
     """Events that have been scored but not learned."""
 
-    SAVED = ("events", "users", "errors")
+    events: Rows = stored("events")
+    users: Rows = stored("users")
+    errors: Rows = stored("errors")
 
     def __init__(self, event: np.dtype[np.void], size: int) -> None:
         self.events = Rows.of(void_events(event, BLOCK))
@@ -67,7 +71,11 @@ class _OpenBlock:
 class NeuralLearner(Learner[NeuralSettings]):
     """It is empty, and cannot learn, until `shared` has been given its weights."""
 
-    SAVED = (*Learner.SAVED, "_open")
+    users: Rows = stored("users", per="user", columns=_COLUMNS)
+    items: Rows = stored("items", per="item", columns=_COLUMNS)
+    shared: Rows = stored("shared", columns={"weight": WEIGHT, "mean_square": _MEAN_SQUARE})
+    _open: _OpenBlock = stored("open")
+
     USER_FIELDS, ITEM_FIELDS = ("user", "item_history"), ("items", "user_history")
     LEVELS: ClassVar[int]
 
@@ -125,10 +133,9 @@ class NeuralLearner(Learner[NeuralSettings]):
         vectors, biases = self.user_inputs(users)
         return self.score(vectors, items[:, None])[:, 0] + biases
 
-    def release(self, users: Array, items: Array) -> None:
-        """Forget these rows. Items may only go between blocks."""
-        self.users.put(users[users < self.users.size], 0)
-        self.items.put(items[items < self.items.size], 0)
+    def forget(self, users: Array, items: Array) -> None:
+        """Items may only go between blocks."""
+        super().forget(users, items)
         events = self._open.events
         self._open.void(np.flatnonzero(np.isin(events.used["user"], users)))
         events.changed[blank(events.used, users)] = True

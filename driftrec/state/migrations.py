@@ -1,0 +1,66 @@
+"""From each released format to today's. No other code knows an older one.
+
+A migration works on the flat form, part by part, so it also serves a replica that follows an older
+trainer's deltas. To change what is stored: raise `VERSION`, add a class here, and record the new
+schema as tests/formats/test_schema.py says.
+"""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import Any, ClassVar
+
+from driftrec.store.format import VERSION
+from driftrec.store.parts import Part
+
+
+class Migration:
+    """One step, from a format to the next. Paths are given as patterns, such as `loop.*.tuner`.
+
+    An instance sees the pieces of one chain, in order.
+    """
+
+    DROPPED: ClassVar[tuple[str, ...]] = ()
+    ADDED: ClassVar[tuple[str, ...]] = ()
+    """These start as they do in a new state, unless `convert` gives parts for them."""
+    CHANGED: ClassVar[tuple[str, ...]] = ()
+    """These are described differently now, and `convert` sees to it."""
+
+    def convert(self, part: Part) -> Iterable[Part]:
+        """The parts that take the place of this one. Those of dropped paths are then left out."""
+        return [part]
+
+    @staticmethod
+    def settings(stored: dict[str, Any]) -> dict[str, Any]:
+        return stored
+
+
+class _From1(Migration):
+    """Format 1 recorded no schema."""
+
+
+MIGRATIONS: dict[int, type[Migration]] = {1: _From1}
+
+
+def matches(path: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(path, pattern) for pattern in patterns)
+
+
+class Migrator:
+    """All the steps from one format to today's."""
+
+    def __init__(self, version: int) -> None:
+        self._steps = [MIGRATIONS[old]() for old in range(version, VERSION)]
+
+    def parts(self, parts: list[Part]) -> list[Part]:
+        for step in self._steps:
+            converted = (new for old in parts for new in step.convert(old))
+            parts = [part for part in converted if not matches(part.path, step.DROPPED)]
+        return parts
+
+    def is_added(self, path: str) -> bool:
+        return any(matches(path, step.ADDED) for step in self._steps)
+
+    def settings(self, stored: dict[str, Any]) -> dict[str, Any]:
+        for step in self._steps:
+            stored = step.settings(stored)
+        return stored

@@ -1,0 +1,103 @@
+"""The object that a checkpoint holds, and the ways to read it from a store."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from driftrec.consumers.loop import Loop
+from driftrec.errors import DriftrecError
+from driftrec.seeding.start import new_loop
+from driftrec.settings import Settings, make_settings
+from driftrec.state.compatibility import resumed_settings, stored_settings
+from driftrec.state.migrations import Migrator
+from driftrec.store.blobs import Blobs
+from driftrec.store.format import Manifest
+from driftrec.store.loading import Follower, read_manifest
+from driftrec.store.saving import Saver
+from driftrec.tables.stored import Stateful, stored
+
+
+class NoStateError(DriftrecError):
+    """Nothing has been saved in a store."""
+
+
+class Position(NamedTuple):
+    """The next event to learn: in the message at `offset`, after `skip` of its events."""
+
+    offset: int
+    skip: int = 0
+
+
+@dataclass
+class TopicProgress:
+    """Which topic it is, by the id that Kafka gave it, and a position for each partition."""
+
+    id: str
+    positions: list[Position] = field(default_factory=list)
+
+
+@dataclass
+class Offsets:
+    """How far a state has learned."""
+
+    topics: dict[str, TopicProgress] = field(default_factory=dict)
+    proven_mapping: str = ""
+    """The input settings that last gave something to learn from."""
+
+
+class SavedState(Stateful):
+    """A loop, and the place in Kafka from which it goes on."""
+
+    loop: Loop = stored("loop")
+    offsets: Offsets = stored("offsets")
+
+    def __init__(self, settings: Settings) -> None:
+        self.loop = new_loop(settings)
+        self.offsets = Offsets()
+
+
+class StateFollower(Follower[SavedState]):
+    """Follows a trainer's state, with its settings, or as a command with `settings` would."""
+
+    def __init__(
+        self,
+        blobs: Blobs,
+        lock: AbstractContextManager[Any] | None = None,
+        settings: Settings | None = None,
+        announce: bool = True,
+    ) -> None:
+        def make(manifest: Manifest) -> SavedState:
+            if settings:
+                return SavedState(resumed_settings(blobs.location, manifest, settings))
+            return SavedState(make_settings(stored_settings(manifest)))
+
+        super().__init__(blobs, make, Migrator, lock, announce)
+
+    def repair(self, root: SavedState, manifest: Manifest) -> None:
+        if manifest.erasures:
+            root.loop.erase_again(manifest.erasures)
+
+
+def load_newest(blobs: Blobs, announce: bool = True) -> tuple[Manifest, SavedState]:
+    """The newest whole checkpoint. See `Follower` for `announce`."""
+    follower = StateFollower(blobs, announce=announce)
+    follower.poll()
+    if not follower.manifest or not follower.root:
+        raise NoStateError(f"There is no state in {blobs.location}.")
+    return follower.manifest, follower.root
+
+
+def copy_state(source: Blobs, target: Blobs) -> int:
+    """Returns the number of events in the copy."""
+    manifest, state = load_newest(source, announce=False)
+    taken = DriftrecError(f"{target.location} already holds a state, which is left as it is.")
+    if not target.acquire():
+        raise taken
+    try:
+        if read_manifest(target):
+            raise taken
+        copy = Manifest(topic=manifest.topic, settings=stored_settings(manifest))
+        Saver(target, state, copy).save()
+    finally:
+        target.release()
+    return state.loop.counts.events
