@@ -17,7 +17,7 @@ from numba.cuda.core import config
 from driftrec.errors import DriftrecError
 from driftrec.models.cuda import warp
 from driftrec.models.cuda.sweep import SIGNATURE, Design, make_sweep
-from driftrec.models.jit import Array, edition
+from driftrec.models.jit import Array, source_hash
 
 Purpose = Literal["learning", "tuning"]
 
@@ -119,7 +119,8 @@ def open_gpu() -> Gpu:
 def compiled(design: Design) -> Any:
     source = make_sweep(design)
     # As for the CPU's kernels, the name tells numba's cache that a formula has changed.
-    source.__qualname__ += f"_{edition(Path(__file__).parent)}"
+    formulas = Path(design.formulas.observe.__code__.co_filename)
+    source.__qualname__ += f"_{source_hash(Path(__file__), formulas)}"
     threads = warp.WARP_SIZE * design.warps
     return cuda.jit(SIGNATURE, cache=True, launch_bounds=threads)(source)
 
