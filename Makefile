@@ -15,6 +15,7 @@ lint: dev
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
+	.venv/bin/lint-imports
 
 services: dev
 	.venv/bin/python -m infra.services $(ARGS)
@@ -26,7 +27,7 @@ bench: $(UV)
 # Installs nothing, since a machine with a GPU may have no network. docs/gpu.md has the details.
 PYTHON ?= $(firstword $(wildcard .venv/bin/python) python3)
 gpu:
-	$(PYTHON) -m pytest --confcutdir=tests/gpu tests/gpu tests/learners
+	$(PYTHON) -m pytest --confcutdir=tests/models/rating tests/models/rating
 	$(PYTHON) -m benchmarks.gpu $(ARGS)
 
 dev: $(UV)

@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from driftrec.consumers.loop import Loop
-from driftrec.consumers.trace import Trace
+from driftrec.evaluation.trace import Trace
 from driftrec.generator.settings import PRESETS
+from driftrec.loop.prequential import Loop
 from driftrec.settings import make_settings
 from driftrec.sources import open_source
 

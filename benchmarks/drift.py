@@ -5,9 +5,9 @@ from contextlib import closing
 import numpy as np
 
 from benchmarks.common import SEEDS, print_table
-from driftrec.consumers.loop import Loop
-from driftrec.consumers.scores import Errors
-from driftrec.consumers.trace import Trace
+from driftrec.evaluation.trace import Trace
+from driftrec.loop.prequential import Loop
+from driftrec.loop.scores import Errors
 from driftrec.settings import make_settings
 from driftrec.sources import synthetic_stream
 

@@ -14,18 +14,18 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from driftrec.compute.jit import Array
 from driftrec.errors import DriftrecError
 from driftrec.events.batch import make_batch
 from driftrec.generator.settings import PRESETS
 from driftrec.generator.stream import SyntheticStream
-from driftrec.models.cuda.device import Simulator, open_gpu
-from driftrec.models.cuda.waves import make_waves
-from driftrec.models.events import EVENT
-from driftrec.models.history import History
-from driftrec.models.jit import Array
-from driftrec.models.kalman import KalmanSettings
-from driftrec.models.kinds import make_learner
-from driftrec.models.scale import RatingScale
+from driftrec.models.rating.cuda.device import Simulator, open_gpu
+from driftrec.models.rating.cuda.waves import make_waves
+from driftrec.models.rating.events import EVENT
+from driftrec.models.rating.history import History
+from driftrec.models.rating.kalman import KalmanSettings
+from driftrec.models.rating.kinds import make_learner
+from driftrec.models.rating.scale import RatingScale
 
 TARGET = 50
 WINDOW, PARTS, REPEATS = 2**20, 32, 3
@@ -106,7 +106,7 @@ def compare_candidates(events: Array, candidates: list[KalmanSettings]) -> str:
 
 def whole_runs(tables: dict[str, pa.Table]) -> None:
     from benchmarks.common import print_table, run_loop
-    from driftrec.consumers.loop import warm_up
+    from driftrec.loop.prequential import warm_up
     from driftrec.settings import make_settings
 
     def run(name: str, device: str, tuning: bool) -> tuple[object, ...]:

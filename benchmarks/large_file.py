@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.csv
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
-from driftrec.events import arrow_wire
 from driftrec.events.batch import numbers
+from driftrec.events.wire import arrow
 from driftrec.kafka.cluster import Cluster
 from infra.services import LocalKafka
 
@@ -44,7 +44,7 @@ def read_topic(brokers: str) -> tuple[int, bool]:
     with Cluster(brokers).client(Consumer, options, {}) as consumer:
         consumer.assign([TopicPartition(_TOPIC, 0, OFFSET_BEGINNING)])
         while not (message := consumer.poll(60)).error():
-            times = numbers(arrow_wire.decode(message.value())["timestamp"], 0)
+            times = numbers(arrow.decode(message.value())["timestamp"], 0)
             ordered &= bool((np.diff(times, prepend=latest) >= 0).all())
             events, latest = events + len(times), times[-1]
     return events, ordered

@@ -11,8 +11,8 @@ from matplotlib.ticker import EngFormatter
 from benchmarks.common import SEEDS, data_option, events, print_table, run_loop
 from benchmarks.peers import RIVER_BEST, river_rmse
 from benchmarks.smac_tuning import STATIC, best_static, rerun_on_drift
-from driftrec.consumers.plot import curve
-from driftrec.consumers.scores import Errors
+from driftrec.evaluation.plot import curve
+from driftrec.loop.scores import Errors
 from driftrec.settings import make_settings
 
 PAPER = make_settings({"preset": "paper"})

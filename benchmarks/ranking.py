@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks import ranking_peers as peers
 from benchmarks.common import SEEDS, data_option, events, print_table, rows_of, run_loop
-from driftrec.consumers.loop import Loop
 from driftrec.events.batch import joined
+from driftrec.loop.prequential import Loop
 from driftrec.settings import make_settings
 
 GRIDS = {

@@ -9,10 +9,10 @@ from tempfile import TemporaryDirectory
 import pyarrow as pa
 
 from benchmarks.common import events, print_table
-from driftrec.consumers.loop import Loop, warm_up
-from driftrec.consumers.report import make_report
+from driftrec.loop.prequential import Loop, warm_up
+from driftrec.loop.report import make_report
 from driftrec.search_offline.search import run_search
-from driftrec.seeding.start import new_loop
+from driftrec.seeding import new_loop
 from driftrec.settings import Settings, load_settings
 
 SHARE = 0.3

@@ -11,8 +11,8 @@ from ConfigSpace import ConfigurationSpace, Float, Integer
 from smac import HyperparameterOptimizationFacade, Scenario
 
 from benchmarks.common import rmse
-from driftrec.consumers.loop import Loop
-from driftrec.consumers.scores import Errors
+from driftrec.loop.prequential import Loop
+from driftrec.loop.scores import Errors
 from driftrec.models.space import Range, SizeRange
 from driftrec.settings import make_settings
 

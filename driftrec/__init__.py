@@ -20,22 +20,22 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from driftrec.consumers.rating import Predicted
-    from driftrec.consumers.report import Report
-    from driftrec.evaluation import evaluate
+    from driftrec.evaluation.run import evaluate
+    from driftrec.loop.rating import Predicted
+    from driftrec.loop.report import Report
+    from driftrec.queries.answers import Recommendations, ScoredItem
+    from driftrec.queries.status import Status
     from driftrec.recommender import Recommender
-    from driftrec.serving.answers import Recommendations, ScoredItem
-    from driftrec.serving.status import Status
 else:
     # Imported on first use, so that the command line starts without numba and Arrow.
     _HOMES = {
-        "Predicted": "consumers.rating",
-        "Recommendations": "serving.answers",
+        "Predicted": "loop.rating",
+        "Recommendations": "queries.answers",
         "Recommender": "recommender",
-        "Report": "consumers.report",
-        "ScoredItem": "serving.answers",
-        "Status": "serving.status",
-        "evaluate": "evaluation",
+        "Report": "loop.report",
+        "ScoredItem": "queries.answers",
+        "Status": "queries.status",
+        "evaluate": "evaluation.run",
     }
 
     def __getattr__(name: str) -> object:

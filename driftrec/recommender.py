@@ -9,16 +9,16 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from driftrec.consumers.rating import Predicted
 from driftrec.errors import DriftrecError
 from driftrec.events.batch import Batch, Kind, control_events, erasures
 from driftrec.events.details import Details, detail_events
 from driftrec.events.frames import from_arrays, is_missing, to_batch
 from driftrec.events.validity import refuse_faults
-from driftrec.serving.answers import Item, Recommendations, ScoredItem, User
-from driftrec.serving.labels import Id, as_texts
-from driftrec.serving.queries import Queries
-from driftrec.serving.status import Status, make_status
+from driftrec.loop.rating import Predicted
+from driftrec.queries.answers import Item, Recommendations, ScoredItem, User
+from driftrec.queries.labels import Id, as_texts
+from driftrec.queries.queries import Queries
+from driftrec.queries.status import Status, make_status
 from driftrec.settings import make_settings
 from driftrec.state.compatibility import recorded_settings
 from driftrec.state.root import SavedState, load_newest
@@ -146,7 +146,7 @@ class Recommender:
     def save(self, location: str | os.PathLike[str]) -> None:
         """To a directory or a `redis://` URL. It replaces a save, but no trainer's state."""
         blobs = open_blobs(os.fspath(location))
-        stored = recorded_settings(self._state.loop.settings)
+        stored = recorded_settings(self._state.settings)
         if not blobs.acquire():
             raise DriftrecError(f"Another process is writing to {blobs.location}.")
         try:
@@ -181,7 +181,7 @@ class Recommender:
 
     def _events(self, data: Any, *columns: Any) -> Batch:
         if all(column is None for column in columns):
-            return to_batch(data, self._state.loop.settings.columns)
+            return to_batch(data, self._state.settings.columns)
         return from_arrays(data, *columns)
 
     def _write(self, batch: Batch) -> NDArray[np.float64]:

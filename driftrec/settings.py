@@ -5,32 +5,24 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from functools import reduce
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Field,
     PrivateAttr,
     SecretStr,
     ValidationError,
     field_validator,
-    model_validator,
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
-from driftrec.consumers.expiry import ExpirySettings
 from driftrec.errors import DriftrecError
 from driftrec.events.columns import Columns
 from driftrec.events.input import InputSettings
-from driftrec.models.kalman import KalmanSettings
-from driftrec.models.kinds import ModelSettings
-from driftrec.models.ranking.ranker import RankerSettings
+from driftrec.loop.settings import LoopSettings
 from driftrec.nesting import flattened, merged
 from driftrec.search_offline.settings import SearchSettings
-from driftrec.seeding.settings import Origin, SeedingSettings
 from driftrec.store.settings import CheckpointSettings
-from driftrec.tuner.settings import TunerSettings
 
 _PAPER = {
     "model": {
@@ -52,22 +44,12 @@ _PAPER = {
 }
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+class Settings(LoopSettings):
+    """Every setting: the loop's, and those of reading, storing and searching."""
 
     preset: Literal["default", "paper"] = Field(
         "default", description="`paper` is Algorithm 1 of Veloso et al. (2021)."
     )
-    random_seed: int = Field(0, ge=0, description="Decides every random draw.")
-    task: Literal["rating", "ranking", "both"] = Field(
-        "both", description="Whether to predict ratings, to rank items, or both."
-    )
-    device: Literal["cpu", "cuda"] = Field("cpu", description="Where the rating learner computes.")
-    model: ModelSettings = Field(KalmanSettings(), discriminator="kind")
-    ranking: RankerSettings = RankerSettings()
-    seeding: SeedingSettings = SeedingSettings()
-    tuner: TunerSettings = TunerSettings()
-    expiry: ExpirySettings = ExpirySettings()
     checkpoint: CheckpointSettings = CheckpointSettings()
     input: InputSettings = InputSettings()
     kafka: dict[str, SecretStr] = Field({}, description="Options for librdkafka, by their names.")
@@ -82,11 +64,6 @@ class Settings(BaseModel):
         """The values that were chosen, by name or through a preset, and are not just defaults."""
         return self._given
 
-    def with_origin(self, origin: Origin | None) -> Self:
-        """These settings, for a state that has already grown from this seed, or from none."""
-        seeding = self.seeding.model_copy(update={"origin": origin, "folder": None})
-        return self.model_copy(update={"seeding": seeding})
-
     @field_validator("kafka", mode="before")
     @classmethod
     def _kafka_options(cls, given: Any) -> Any:
@@ -94,17 +71,6 @@ class Settings(BaseModel):
         if not isinstance(options, dict):
             return options
         return {k: str(v).lower() if isinstance(v, int) else v for k, v in options.items()}
-
-    @model_validator(mode="after")
-    def _fixed_settings_exist(self) -> Self:
-        known = {
-            *type(self.model).model_fields,
-            "seeding.learning_rate",
-            *(f"ranking.{n}" for n in RankerSettings.model_fields),
-        }
-        if unknown := set(self.tuner.fixed) - known:
-            raise ValueError(f"tuner.fixed: {self.model.kind} has no setting {unknown.pop()}")
-        return self
 
 
 def make_settings(*layers: Mapping[str, Any]) -> Settings:

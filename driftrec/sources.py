@@ -13,7 +13,7 @@ from driftrec.generator.settings import PRESETS, GeneratorSettings
 from driftrec.settings import Settings, explain
 
 if TYPE_CHECKING:
-    from driftrec.events.files import EventFile
+    from driftrec.files.reader import EventFile
     from driftrec.generator.stream import SyntheticStream
 
 
@@ -57,7 +57,7 @@ def open_source(name: str | Path, settings: Settings, endless: bool = False) -> 
     kind, _, preset = str(name).partition(":")
     if kind == "synthetic":
         return Source(synthetic_stream(preset or "demo", settings, endless))
-    from driftrec.events.files import EventFile
+    from driftrec.files.reader import EventFile
 
     file = EventFile(name, settings.columns)
     if settings.task == "rating" and not file.rated:

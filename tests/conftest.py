@@ -11,6 +11,8 @@ from hypothesis import HealthCheck, settings
 
 from infra import services
 
+pytest_plugins = ["tests.support.commands"]
+
 # The first example of a property may wait for a kernel to compile.
 settings.register_profile(
     "quick",

@@ -33,4 +33,4 @@ jobs:
         with: {persist-credentials: false}
       # Without either, the test would skip.
       - run: docker info && docker compose version
-      - run: make test ARGS=tests/deploy/test_compose_up.py
+      - run: make test ARGS=tests/system/test_compose_up.py

@@ -58,8 +58,8 @@ def demo(
     from driftrec.demo.broker import EmbeddedCluster
     from driftrec.demo.pipeline import Pipeline
     from driftrec.demo.view import View
-    from driftrec.kafka.cluster import control_topic
     from driftrec.kafka.sender import Sender
+    from driftrec.kafka.topics import control_topic
     from driftrec.producers.control import title_events
     from driftrec.producers.pacing import paced
     from driftrec.serving.server import serving

@@ -37,7 +37,7 @@ def evaluate(
     assignments: SetOption = None,
 ) -> None:
     """Predict, score and learn each event of a source in time order, without Kafka."""
-    from driftrec.evaluation import Outputs, run_through
+    from driftrec.evaluation.run import Outputs, run_through
     from driftrec.settings import load_settings
 
     settings = load_settings(

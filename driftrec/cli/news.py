@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from driftrec.cli.output import shown
 
 if TYPE_CHECKING:
-    from driftrec.consumers.loop import Loop
+    from driftrec.loop.prequential import Loop
     from driftrec.tuner.tuner import Decision
 
 

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 if TYPE_CHECKING:
-    from driftrec.consumers.report import Report
+    from driftrec.loop.report import Report
     from driftrec.settings import Settings
     from driftrec.sources import Source
 

@@ -16,7 +16,7 @@ def show(state: Location = DEFAULT_STATE, as_json: JsonOption = False) -> None:
     from dataclasses import asdict
     from datetime import UTC, datetime
 
-    from driftrec.consumers.report import make_report
+    from driftrec.loop.report import make_report
     from driftrec.state.compatibility import stored_settings
     from driftrec.state.root import load_newest
     from driftrec.store.blobs import open_blobs

@@ -1,1 +1,1 @@
-"""The prequential loop, its Kafka driver, and its metrics."""
+"""The trainer, which drives the loop from Kafka."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from driftrec.consumers.reader import Polled, TopicReader
 from driftrec.consumers.spare_memory import release_spare_memory
-from driftrec.consumers.status import Patience, Status, StoppedError
+from driftrec.consumers.status import RetryPolicy, StoppedError, TrainerStatus
 from driftrec.errors import DriftrecError
 from driftrec.state.root import SavedState
 from driftrec.store.saving import Saver
@@ -26,11 +26,11 @@ class Checkpointer:
         state: SavedState,
         saver: Saver | None,
         reader: TopicReader,
-        status: Status,
-        patience: Patience,
+        status: TrainerStatus,
+        retries: RetryPolicy,
     ) -> None:
         self._settings, self._state, self._saver, self._reader = settings, state, saver, reader
-        self._status, self._patience = status, patience
+        self._status, self._retries = status, retries
         self._took, self._ended_at = 0.0, -math.inf
         self._released_at = 0
 
@@ -63,10 +63,10 @@ class Checkpointer:
         moved, self._state.offsets = polled.offsets != self._state.offsets, polled.offsets
         if moved:
             with suppress(StoppedError):  # the state matters more
-                self._patience.retry("kafka", self._reader.dead_letters.flush)
+                self._retries.retry("kafka", self._reader.dead_letters.flush)
         if saver := self._saver:
             try:
-                self._patience.retry("store", lambda: self._save(saver, moved, purge))
+                self._retries.retry("store", lambda: self._save(saver, moved, purge))
             except StoppedError:
                 raise DriftrecError(
                     "Stopped without a last checkpoint, so the next start learns the latest "

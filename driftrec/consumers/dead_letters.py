@@ -9,17 +9,14 @@ import numpy as np
 from confluent_kafka import Message
 
 from driftrec.errors import DriftrecError, RefusedError, UnavailableError
-from driftrec.events.decoder import Decoded
-from driftrec.kafka.cluster import Cluster, control_topic
+from driftrec.events.wire.decoder import Decoded
+from driftrec.kafka.cluster import Cluster
 from driftrec.kafka.sender import Sender
+from driftrec.kafka.topics import dead_letter_topic
 
 _LOG = logging.getLogger(__name__)
 _MOST_BYTES = 900_000
 _PATIENCE = 300
-
-
-def dead_letter_topic(topic: str) -> str:
-    return f"{control_topic(topic)}.rejected"
 
 
 class DeadLetters:

@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+from driftrec.compute.jit import Array
 from driftrec.events.batch import NO_EVENTS, Batch, joined, numbers
-from driftrec.models.jit import Array
 from driftrec.state.root import Position
 
 _NEVER = np.iinfo(np.int64).max

@@ -7,10 +7,10 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from driftrec.consumers.loop import Loop
-from driftrec.consumers.ranking import RankingTask
-from driftrec.consumers.trainer import Status, Trainer
-from driftrec.seeding.summary import SeedSummary, summarise
+from driftrec.consumers.trainer import Trainer, TrainerStatus
+from driftrec.loop.prequential import Loop
+from driftrec.loop.ranking import RankingTask
+from driftrec.loop.seeded.summary import SeedSummary, summarise
 from driftrec.tables.stored import state_bytes
 from driftrec.tuner.tuner import Phase
 
@@ -37,7 +37,7 @@ def counter(name: str, meaning: str, values: Values, label: str = "") -> Metric:
     return _family(CounterMetricFamily, name, meaning, values, label)
 
 
-def _trainer_metrics(status: Status) -> Iterator[Metric]:
+def _trainer_metrics(status: TrainerStatus) -> Iterator[Metric]:
     reachable = {"kafka": not status.kafka_trouble, "store": not status.store_trouble}
     yield gauge("standby", "Whether it waits for another trainer to go.", status.role == "standby")
     yield gauge("reachable", "Whether a service can be used.", reachable, "service")
@@ -114,7 +114,7 @@ def _loop_metrics(loop: Loop) -> Iterator[Metric]:
 
 
 class _TrainerCollector(Collector):
-    def __init__(self, status: Status) -> None:
+    def __init__(self, status: TrainerStatus) -> None:
         self._status = status
 
     def collect(self) -> Iterator[Metric]:

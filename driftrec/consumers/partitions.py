@@ -12,7 +12,8 @@ from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from driftrec.consumers.merge import Partition
 from driftrec.errors import DriftrecError, UnavailableError
-from driftrec.kafka.cluster import Cluster, TopicFacts, control_topic
+from driftrec.kafka.cluster import Cluster, TopicFacts
+from driftrec.kafka.topics import control_topic
 from driftrec.state.root import Position, TopicProgress
 
 _LOG = logging.getLogger(__name__)

@@ -18,7 +18,7 @@ from driftrec.consumers.partitions import Assignment, ReadOptions
 from driftrec.consumers.rejects import RejectWatch
 from driftrec.errors import DriftrecError, UnavailableError
 from driftrec.events.batch import NO_EVENTS, Batch, Kind, numbers
-from driftrec.events.decoder import Decoder
+from driftrec.events.wire.decoder import Decoder
 from driftrec.kafka.cluster import Cluster
 from driftrec.settings import Settings
 from driftrec.state.root import Offsets, Position, TopicProgress

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 
 from driftrec.errors import DriftrecError
-from driftrec.events.decoder import Decoded
+from driftrec.events.wire.decoder import Decoded
 from driftrec.settings import Settings
 
 _LOG = logging.getLogger(__name__)

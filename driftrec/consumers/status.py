@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
-from driftrec.consumers.loop import Loop
 from driftrec.errors import RefusedError, UnavailableError
+from driftrec.loop.prequential import Loop
 from driftrec.state.root import TopicProgress
 
 Result = TypeVar("Result")
@@ -23,7 +23,7 @@ class StoppedError(Exception):
 
 
 @dataclass
-class Status:
+class TrainerStatus:
     """What other threads may read about a running trainer."""
 
     role: Literal["starting", "standby", "training"] = "starting"
@@ -40,8 +40,8 @@ class Status:
     fallbacks: int = 0
 
 
-class Patience:
-    def __init__(self, status: Status, stop: threading.Event) -> None:
+class RetryPolicy:
+    def __init__(self, status: TrainerStatus, stop: threading.Event) -> None:
         self.fatal: tuple[type[UnavailableError], ...] = (RefusedError,)
         """Errors that are not worth waiting out."""
         self._status, self._stop = status, stop

@@ -10,15 +10,15 @@ from contextlib import closing, suppress
 
 from msgspec.structs import replace
 
-from driftrec.consumers.ahead import one_ahead
+from driftrec.compute.ahead import one_ahead
 from driftrec.consumers.checkpoints import Checkpointer
-from driftrec.consumers.loop import Loop, warm_up
 from driftrec.consumers.reader import Polled, ReadOptions, TopicReader
-from driftrec.consumers.report import Report, make_report
-from driftrec.consumers.status import Patience, Status, StoppedError
+from driftrec.consumers.status import RetryPolicy, StoppedError, TrainerStatus
 from driftrec.errors import DriftrecError, RefusedError, UnavailableError
-from driftrec.events.decoder import Decoder
+from driftrec.events.wire.decoder import Decoder
 from driftrec.kafka.cluster import Cluster
+from driftrec.loop.prequential import Loop, warm_up
+from driftrec.loop.report import Report, make_report
 from driftrec.settings import Settings
 from driftrec.state.compatibility import check_topic, recorded_settings, resumed_settings
 from driftrec.state.root import SavedState, StateFollower
@@ -28,7 +28,7 @@ from driftrec.store.loading import read_manifest
 from driftrec.store.parts import announce_restored
 from driftrec.store.saving import Saver
 
-__all__ = ["Status", "Trainer"]
+__all__ = ["Trainer", "TrainerStatus"]
 
 _LOG = logging.getLogger(__name__)
 _COLLECT_EVERY = 60.0
@@ -45,7 +45,7 @@ class Trainer:
         blobs: Blobs | None,
         options: ReadOptions | None = None,
     ) -> None:
-        self.status = Status()
+        self.status = TrainerStatus()
         self.stop = threading.Event()
         """Set this to make `run` checkpoint and return."""
         self.on_start: Callable[[Loop], None] = lambda loop: None
@@ -53,15 +53,15 @@ class Trainer:
         self._settings, self._cluster, self._topic = settings, cluster, topic
         self._blobs, self._options = blobs, options or ReadOptions()
         self._decoder = Decoder(settings.input)
-        self._patience = Patience(self.status, self.stop)
+        self._retries = RetryPolicy(self.status, self.stop)
 
     def run(self, until_idle: bool = False) -> Report | None:
         """Returns None if it was stopped before it had the state."""
         # A login that has never worked is wrong, and a run with an end should not wait to begin.
-        self._patience.fatal = (UnavailableError if until_idle else RefusedError,)
+        self._retries.fatal = (UnavailableError if until_idle else RefusedError,)
         with suppress(StoppedError):
-            settings = self._patience.retry("store", self._settings_for_state)
-            exists = self._patience.retry("kafka", lambda: self._cluster.facts(self._topic))
+            settings = self._retries.retry("store", self._settings_for_state)
+            exists = self._retries.retry("kafka", lambda: self._cluster.facts(self._topic))
             if until_idle and not exists:
                 raise DriftrecError(f"There is no topic {self._topic} at {self._cluster.brokers}.")
             warm_up(settings)
@@ -93,23 +93,23 @@ class Trainer:
         if not (blobs := self._blobs):
             return SavedState(self._settings), None
         follower = StateFollower(blobs, settings=self._settings, announce=False)
-        retry = self._patience.retry
+        retry = self._retries.retry
         while not retry("store", blobs.acquire):
             if self.status.role != "standby":
                 _LOG.info("Another trainer has %s. Standing by.", blobs.location)
-            self.status.role, self._patience.fatal = "standby", ()
+            self.status.role, self._retries.fatal = "standby", ()
             with suppress(DamagedError):  # the trainer may yet mend it
                 retry("store", follower.poll)
-            self._patience.pause()
+            self._retries.pause()
         self.status.role = "starting"
         retry("store", follower.poll)
         state, manifest = follower.root, follower.manifest
         if not state or not manifest:
             state = SavedState(self._settings)
-            manifest = Manifest(topic=self._topic, settings=recorded_settings(state.loop.settings))
+            manifest = Manifest(topic=self._topic, settings=recorded_settings(state.settings))
             return state, Saver(blobs, state, manifest)
         check_topic(blobs.location, manifest, self._topic)
-        manifest = replace(manifest, settings=recorded_settings(state.loop.settings))
+        manifest = replace(manifest, settings=recorded_settings(state.settings))
         self.status.fallbacks += follower.fell_back
         self.status.checkpointed_at = manifest.saved_at
         whole = follower.chain if follower.fell_back else None
@@ -119,16 +119,16 @@ class Trainer:
 
     def _train(self, state: SavedState, saver: Saver | None, until_idle: bool) -> Report:
         loop = state.loop
-        settings = loop.settings
+        settings = state.settings
         resumed_from = loop.counts.events
-        reader = self._patience.retry(
+        reader = self._retries.retry(
             "kafka",
             lambda: TopicReader(
                 self._cluster, self._topic, settings, self._decoder, state.offsets, self._options
             ),
         )
         checkpointer = Checkpointer(
-            settings.checkpoint, state, saver, reader, self.status, self._patience
+            settings.checkpoint, state, saver, reader, self.status, self._retries
         )
         with closing(reader), closing(loop):
             if saver:
@@ -151,7 +151,7 @@ class Trainer:
                 yield (polled := reader.poll())
 
         collected_at = time.monotonic()
-        self._patience.fatal = (RefusedError,) if self._patience.fatal else ()
+        self._retries.fatal = (RefusedError,) if self._retries.fatal else ()
         # Decoding small messages holds the GIL, and would only starve the loop of it.
         with closing(one_ahead(polls(), lambda _: reader.has_large_messages)) as fetched:
             for polled in fetched:
@@ -159,9 +159,9 @@ class Trainer:
                     began = time.monotonic()
                     loop.process(polled.batch)
                     self.on_batch(time.monotonic() - began)
-                    self._patience.fatal = ()
+                    self._retries.fatal = ()
                 self.status.lag, self.status.progress = polled.lag, polled.offsets.topics
-                self._patience.note("kafka", reader.trouble)
+                self._retries.note("kafka", reader.trouble)
                 checkpointer.consider(polled)
                 # Batches are a few large objects, so the collector's own count would take days.
                 if time.monotonic() - collected_at > _COLLECT_EVERY:

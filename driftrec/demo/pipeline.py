@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Self
 
-from driftrec.consumers.report import Report
 from driftrec.consumers.trainer import Trainer
 from driftrec.demo.broker import KEPT_BYTES
 from driftrec.events.batch import Batch
 from driftrec.kafka.sender import Sender
+from driftrec.loop.report import Report
 from driftrec.producers.replay import arrow_messages
 
 _MOST_UNREAD = KEPT_BYTES // 4

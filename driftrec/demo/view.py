@@ -9,8 +9,8 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from driftrec.consumers.loop import Loop
-from driftrec.consumers.scores import Errors
+from driftrec.loop.prequential import Loop
+from driftrec.loop.scores import Errors
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _HEIGHT, _MARGIN = 8, 14

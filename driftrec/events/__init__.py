@@ -1,1 +1,1 @@
-"""The columnar batch, its wire formats, and reading files."""
+"""Events: their batch, what makes one valid, and what its fields mean."""

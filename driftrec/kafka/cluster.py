@@ -29,11 +29,6 @@ _SECRET = re.compile("password|secret|passphrase|pem|config|key$")
 _LOG = logging.getLogger("librdkafka")
 
 
-def control_topic(topic: str) -> str:
-    """Where driftrec's own writes go, since it never writes to a user's topic."""
-    return f"{topic}.driftrec"
-
-
 class TopicFacts(NamedTuple):
     id: str
     partitions: int

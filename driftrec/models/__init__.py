@@ -1,1 +1,1 @@
-"""Id tables, learners and their compiled kernels."""
+"""The learners, and what the tuner needs of each."""

@@ -10,9 +10,9 @@ from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 from pydantic import Field
 
-from driftrec.models.jit import Array
-from driftrec.models.rows import Rows
+from driftrec.compute.jit import Array
 from driftrec.models.space import TunableSettings
+from driftrec.tables.rows import Rows
 from driftrec.tables.stored import SIDES, Side, Stateful, stored
 
 EmbeddingSize = Annotated[int, Field(ge=1, le=1024, description="Factors per user and item (K).")]

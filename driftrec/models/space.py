@@ -6,7 +6,7 @@ from typing import ClassVar, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
 
-from driftrec.models.lanes import LANES
+from driftrec.compute.lanes import LANES
 
 Hyperparameters: TypeAlias = dict[str, int | float]
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from driftrec.events.batch import Batch, joined
 from driftrec.events.details import detail_events
-from driftrec.events.titles import read_titles
 from driftrec.events.validity import find_faults, refuse_faults
-from driftrec.kafka.cluster import PATIENCE, Cluster, control_topic
+from driftrec.files.titles import read_titles
+from driftrec.kafka.cluster import PATIENCE, Cluster
 from driftrec.kafka.sender import Sender
+from driftrec.kafka.topics import control_topic
 from driftrec.producers.replay import Replayer
 
 

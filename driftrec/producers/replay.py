@@ -8,9 +8,9 @@ import pyarrow as pa
 from confluent_kafka import murmur2
 
 from driftrec.errors import DriftrecError
-from driftrec.events import arrow_wire
 from driftrec.events.batch import Batch
-from driftrec.events.records import to_json
+from driftrec.events.wire import arrow
+from driftrec.events.wire.records import to_json
 from driftrec.kafka.cluster import Cluster
 from driftrec.kafka.sender import Sender
 
@@ -37,7 +37,7 @@ def prepare_topic(cluster: Cluster, topic: str, partitions: int, append: bool) -
 def arrow_messages(batch: Batch, batch_size: int = BATCH_SIZE) -> Iterator[bytes]:
     for start in range(0, len(batch), batch_size):
         part = batch[start : start + batch_size]
-        if len(message := arrow_wire.encode(part)) <= _MOST_BYTES or len(part) == 1:
+        if len(message := arrow.encode(part)) <= _MOST_BYTES or len(part) == 1:
             yield message
         else:
             yield from arrow_messages(part, -(-len(part) // (1 + len(message) // _MOST_BYTES)))

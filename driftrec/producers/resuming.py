@@ -13,7 +13,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaExcepti
 
 from driftrec.errors import DriftrecError, UnavailableError
 from driftrec.events.batch import Batch
-from driftrec.events.records import to_json
+from driftrec.events.wire.records import to_json
 from driftrec.generator.stream import SyntheticStream
 from driftrec.kafka.cluster import PATIENCE, Cluster, describe
 from driftrec.kafka.sender import Sender

@@ -17,7 +17,7 @@ Lookup: TypeAlias = Callable[[Tensor], Encoded]
 # Takes look-ups for rows of users and of items, and events in which each user's are together.
 Loss: TypeAlias = Callable[[Network, Lookup, Lookup, Part], Tensor]
 
-_RIVALS = 30
+_NEGATIVES = 30
 _MAX_DRAWS = 128
 _DRAWS_PER_EVENT = 2
 _FRESH_DRAWS_PER_USER = 8
@@ -91,8 +91,8 @@ class SampledSoftmax:
         draws = _MAX_DRAWS
         if not network.is_dot_product:
             draws = min(draws, _DRAWS_PER_EVENT * len(scores) // len(raters))
-        rivals = self._log_mean_exp(network, users, items, raters, draws) + math.log(_RIVALS)
-        losses = softplus(rivals.index_select(0, places) - scores)
+        negatives = self._log_mean_exp(network, users, items, raters, draws) + math.log(_NEGATIVES)
+        losses = softplus(negatives.index_select(0, places) - scores)
         return losses @ self._weights.index_select(0, events.users)
 
     def _log_mean_exp(

@@ -54,7 +54,7 @@ class Schedule:
         return Round(False, [Order(each, shared) for each in chosen]) if chosen else None
 
     def _named_orders(self, trials: Sequence[Trial], strategy: Strategy) -> list[Order]:
-        """A named model starts in the middle of each range, and has only itself as a rival."""
+        """A named model starts in the middle of each range, and has only itself as a negative."""
         records = {
             architecture: [each for each in trials if each.candidate.architecture == architecture]
             for architecture in NAMED_ARCHITECTURES
@@ -68,8 +68,8 @@ class Schedule:
             orders += [Order(each, self._hurdle(own, 1)) for each in strategy.choose(options, 1)]
         return orders
 
-    def _hurdle(self, rivals: Sequence[Trial], place: int) -> float:
-        return hurdle(rivals, place) if self._settings.stop_weak_trials else math.inf
+    def _hurdle(self, negatives: Sequence[Trial], place: int) -> float:
+        return hurdle(negatives, place) if self._settings.stop_weak_trials else math.inf
 
     def _has_converged(self, trials: Sequence[Trial]) -> bool:
         """The paper's rule: no gain in `patience` trials since the named models were beaten."""

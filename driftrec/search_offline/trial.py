@@ -56,9 +56,9 @@ def best_first(trials: Sequence[Trial]) -> list[Trial]:
     return sorted(trials, key=lambda trial: (trial.outcome.loss, trial.round, trial.candidate))
 
 
-def hurdle(rivals: Sequence[Trial], place: int) -> float:
-    """The loss of the rival in this place, if there are so many."""
-    losses = sorted(rival.outcome.loss for rival in rivals)
+def hurdle(negatives: Sequence[Trial], place: int) -> float:
+    """The loss of the negative in this place, if there are so many."""
+    losses = sorted(negative.outcome.loss for negative in negatives)
     return losses[place - 1] if len(losses) >= place else math.inf
 
 

@@ -1,1 +1,1 @@
-"""Answering questions about a model: the query layer, the HTTP API and the live page."""
+"""The HTTP API and the live page."""

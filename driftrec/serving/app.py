@@ -10,8 +10,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from driftrec.errors import DriftrecError, UnavailableError
 from driftrec.serving.access import Access
-from driftrec.serving.gate import Gate
 from driftrec.serving.live_page import page_routes
+from driftrec.serving.middleware import Middleware
 from driftrec.serving.reads import encode, read_routes
 from driftrec.serving.schemas import Problem
 from driftrec.serving.service import Service
@@ -56,11 +56,11 @@ async def _explain(request: Request, error: Exception) -> Response:
     return Response(body, status, media_type="application/json")
 
 
-def make_app(service: Service, access: Access) -> Gate:
+def make_app(service: Service, access: Access) -> Middleware:
     # FastAPI's own documentation pages load their scripts from a CDN.
     app = FastAPI(title="driftrec", version=version("driftrec"), docs_url=None, redoc_url=None)
     app.include_router(read_routes(service), responses=_PROBLEMS)
-    app.include_router(write_routes(service.uplink), responses=_PROBLEMS)
+    app.include_router(write_routes(service.writer), responses=_PROBLEMS)
     app.include_router(_probes(service))
     app.include_router(page_routes())
     for kind in (DriftrecError, RequestValidationError):
@@ -71,4 +71,4 @@ def make_app(service: Service, access: Access) -> Gate:
             "token": {"type": "http", "scheme": "bearer"}
         }
         description["security"] = [{"token": []}]
-    return Gate(app, service, access, set(description["paths"]))
+    return Middleware(app, service, access, set(description["paths"]))

@@ -6,8 +6,9 @@ import msgspec
 import pyarrow as pa
 from fastapi import APIRouter, Query, Response
 
-from driftrec.serving.answers import Item, Recommendations, User
-from driftrec.serving.queries import Queries
+from driftrec.queries.answers import Item, Recommendations, User
+from driftrec.queries.queries import Queries
+from driftrec.queries.status import History, make_history
 from driftrec.serving.schemas import (
     Id,
     Length,
@@ -22,7 +23,6 @@ from driftrec.serving.schemas import (
     SomeUsers,
 )
 from driftrec.serving.service import Service
-from driftrec.serving.status import History, make_history
 
 encode = msgspec.json.Encoder().encode
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from driftrec.errors import DriftrecError, UnavailableError
-from driftrec.serving.queries import Queries
+from driftrec.queries.queries import Queries
 from driftrec.state.root import Offsets, StateFollower
 from driftrec.store.blobs import Blobs
 from driftrec.store.format import Manifest

@@ -7,8 +7,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from driftrec.events.batch import MAX_ID_BYTES
 from driftrec.events.details import MAX_CATEGORIES
-from driftrec.serving.answers import ScoredItem
-from driftrec.serving.status import Status
+from driftrec.queries.answers import ScoredItem
+from driftrec.queries.status import Status
 
 MAX_BODY_BYTES = 4 * 2**20
 MAX_N = 1000

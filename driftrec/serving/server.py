@@ -14,7 +14,7 @@ from driftrec.serving.access import Access
 from driftrec.serving.app import make_app
 from driftrec.serving.replica import Replica
 from driftrec.serving.service import Service
-from driftrec.serving.uplink import Uplink, check_topic
+from driftrec.serving.writer import KafkaWriter, check_topic
 from driftrec.store.blobs import Blobs
 from driftrec.store.loading import read_manifest
 
@@ -38,12 +38,12 @@ def serving(
     if bool(cluster) != bool(topic):
         raise DriftrecError("Give both --brokers and --topic, or neither to serve read-only.")
     replica, stop = Replica(blobs), threading.Event()
-    uplink = Uplink(cluster, topic, replica) if cluster and topic else None
+    writer = KafkaWriter(cluster, topic, replica) if cluster and topic else None
     if topic:
         with suppress(UnavailableError):
             check_topic(read_manifest(blobs), topic)
-    with listening(make_app(Service(replica, uplink), access), host, port) as url:
-        jobs = [replica.follow, uplink.watch] if uplink else [replica.follow]
+    with listening(make_app(Service(replica, writer), access), host, port) as url:
+        jobs = [replica.follow, writer.watch] if writer else [replica.follow]
         threads = [threading.Thread(target=job, args=[stop], daemon=True) for job in jobs]
         for thread in threads:
             thread.start()

@@ -8,19 +8,19 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from driftrec.consumers.metrics import LATENCY_BUCKETS, gauge
-from driftrec.serving.answers import STRATEGIES, Recommendations
-from driftrec.serving.queries import Queries
+from driftrec.queries.answers import STRATEGIES, Recommendations
+from driftrec.queries.queries import Queries
+from driftrec.queries.status import make_status
 from driftrec.serving.replica import Replica
 from driftrec.serving.schemas import RecommendationRequest, ReplicaStatus
-from driftrec.serving.status import make_status
-from driftrec.serving.uplink import Uplink
+from driftrec.serving.writer import KafkaWriter
 
 
 class Service(Collector):
-    """Without `uplink` it is read-only."""
+    """Without `writer` it is read-only."""
 
-    def __init__(self, replica: Replica, uplink: Uplink | None) -> None:
-        self.replica, self.uplink = replica, uplink
+    def __init__(self, replica: Replica, writer: KafkaWriter | None) -> None:
+        self.replica, self.writer = replica, writer
         self.registry = registry = CollectorRegistry()
         registry.register(self)
         ProcessCollector(registry=registry)
@@ -43,22 +43,22 @@ class Service(Collector):
 
     def status(self) -> ReplicaStatus:
         status = self.replica.ask(lambda queries: make_status(queries.loop))
-        manifest, uplink = self.replica.manifest, self.uplink
+        manifest, writer = self.replica.manifest, self.writer
         return ReplicaStatus(
             **vars(status),
             topic=manifest.topic if manifest else None,
             saved_at=manifest.saved_at if manifest else None,
             model_age_seconds=max(time.time() - manifest.saved_at, 0) if manifest else None,
-            lag_messages=uplink.lag if uplink else None,
+            lag_messages=writer.lag if writer else None,
             store_reachable=not self.replica.trouble,
             store_trouble=self.replica.trouble,
-            kafka_reachable=not uplink.trouble if uplink else None,
+            kafka_reachable=not writer.trouble if writer else None,
         )
 
     def collect(self) -> Iterator[Metric]:
         reachable = {
             "store": not self.replica.trouble,
-            "kafka": not self.uplink.trouble if self.uplink else None,
+            "kafka": not self.writer.trouble if self.writer else None,
         }
         yield gauge("api_ready", "Whether there is a model to answer from.", self.replica.ready)
         yield gauge("api_reachable", "Whether a service can be used.", reachable, "service")

@@ -8,7 +8,7 @@ from driftrec.events.batch import Batch, Kind, control_events, erasures, make_ba
 from driftrec.events.details import Details, detail_events
 from driftrec.events.times import to_timestamps
 from driftrec.serving.schemas import Accepted, Event, Events, Id, Items
-from driftrec.serving.uplink import Uplink
+from driftrec.serving.writer import KafkaWriter
 
 
 def _event_batch(events: list[Event]) -> Batch:
@@ -23,13 +23,13 @@ def _event_batch(events: list[Event]) -> Batch:
     return make_batch(users, items, [event.rating for event in events], times)
 
 
-def write_routes(uplink: Uplink | None) -> APIRouter:
+def write_routes(writer: KafkaWriter | None) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["write"])
 
     def send(batch: Batch) -> Accepted:
-        if not uplink:
+        if not writer:
             raise HTTPException(403, "This server is read-only. Give it --brokers and --topic.")
-        uplink.write(batch)
+        writer.write(batch)
         return Accepted(len(batch))
 
     @router.post("/events", status_code=202)

@@ -4,9 +4,9 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from driftrec.consumers.loop import Loop
 from driftrec.errors import DriftrecError
-from driftrec.seeding.start import new_loop
+from driftrec.loop.prequential import Loop
+from driftrec.seeding import new_loop
 from driftrec.settings import Settings, make_settings
 from driftrec.state.compatibility import resumed_settings, stored_settings
 from driftrec.state.migrations import Migrator
@@ -53,6 +53,7 @@ class SavedState(Stateful):
 
     def __init__(self, settings: Settings) -> None:
         self.loop = new_loop(settings)
+        self.settings = settings.with_origin(self.loop.settings.seeding.origin)
         self.offsets = Offsets()
 
 

@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 from pydantic import BaseModel
 
-from driftrec.models.jit import Array
-from driftrec.models.rows import Rows
+from driftrec.compute.jit import Array
 from driftrec.store.schema import refuse
+from driftrec.tables.rows import Rows
 from driftrec.tables.stored import Leaf, Stateful, leaves
 
 PART_BYTES = 8 * 2**20

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from driftrec.errors import DriftrecError
-from driftrec.models.rows import Rows
+from driftrec.tables.rows import Rows
 from driftrec.tables.stored import Leaf, Stateful, leaves
 
 Schema: TypeAlias = dict[str, str]

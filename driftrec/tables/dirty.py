@@ -4,7 +4,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from driftrec.models.jit import Array, kernel
+from driftrec.compute.jit import Array, kernel
 
 _WORDS = 32
 _BLOCK = 8 * _WORDS

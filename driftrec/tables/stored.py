@@ -12,8 +12,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from driftrec.models.jit import Array
-from driftrec.models.rows import Rows
+from driftrec.compute.jit import Array
+from driftrec.tables.rows import Rows
 
 Side = Literal["user", "item"]
 SIDES: tuple[Side, ...] = ("user", "item")

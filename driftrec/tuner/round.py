@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftrec.models.jit import Array
+from driftrec.compute.jit import Array
 from driftrec.models.learner import AnyLearner, LearnerSettings
 from driftrec.models.space import Hyperparameters, Range
 from driftrec.tuner import simplex as nelder_mead

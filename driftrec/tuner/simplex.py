@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from driftrec.models.jit import Array
+from driftrec.compute.jit import Array
 
 _CONVERGED = 0.02
 

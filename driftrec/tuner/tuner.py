@@ -12,8 +12,8 @@ from typing import Literal
 
 import numpy as np
 
-from driftrec.models.jit import Array
-from driftrec.models.lanes import LANES
+from driftrec.compute.jit import Array
+from driftrec.compute.lanes import LANES
 from driftrec.models.learner import AnyLearner
 from driftrec.models.space import Hyperparameters
 from driftrec.tables.stored import Side, Stateful, stored

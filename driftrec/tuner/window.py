@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from driftrec.models.events import VOID
-from driftrec.models.jit import Array, kernel
+from driftrec.compute.jit import Array, kernel
 from driftrec.models.learner import AnyLearner, LearnerSettings
-from driftrec.models.rows import Rows
+from driftrec.tables.rows import VOID, Rows
 from driftrec.tables.stored import SIDES, Side, Stateful, stored
 
 _NO_ROWS = np.empty(0, np.int32)

@@ -12,8 +12,8 @@ import numpy as np
 
 import driftrec.consumers.probes  # noqa: F401
 from driftrec.cli import main
-from driftrec.consumers.loop import Loop, warm_up
 from driftrec.events.batch import make_batch
+from driftrec.loop.prequential import Loop, warm_up
 from driftrec.settings import make_settings
 
 

@@ -1,4 +1,4 @@
-from driftrec.models import jit
+from driftrec.compute import jit
 
 
 def test_a_kernel_is_compiled_again_when_a_formula_anywhere_changes(tmp_path, monkeypatch):

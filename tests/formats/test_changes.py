@@ -8,11 +8,11 @@ from pydantic import Field
 
 from driftrec import DriftrecError, Recommender
 from driftrec import settings as settings_module
-from driftrec.consumers import catalogue
-from driftrec.models import scale
-from driftrec.models.baseline import Baseline
-from driftrec.models.kalman import KalmanLearner
-from driftrec.models.rows import Rows
+from driftrec.loop import catalogue
+from driftrec.models.ranking.ranker import RankerSettings
+from driftrec.models.rating import scale
+from driftrec.models.rating.baseline import Baseline
+from driftrec.models.rating.kalman import KalmanLearner
 from driftrec.settings import make_settings
 from driftrec.state.compatibility import resumed_settings
 from driftrec.state.root import StateFollower
@@ -20,8 +20,9 @@ from driftrec.store import format as stored_format
 from driftrec.store.blobs import open_blobs
 from driftrec.store.loading import read_manifest
 from driftrec.store.parts import Changes, Value, digest
+from driftrec.tables.rows import Rows
 from driftrec.tables.stored import Declaration
-from tests.serving.serving_examples import Writer, eventually, served, tastes
+from tests.support.servers import Writer, eventually, served, tastes
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +73,7 @@ def test_a_state_of_another_shape_is_refused(saved, monkeypatch, change):
 
 
 def test_a_state_keeps_its_settings_when_a_default_changes(saved, monkeypatch):
-    class Changed(settings_module.RankerSettings):
+    class Changed(RankerSettings):
         attention_span: float = Field(9.0)
 
     class Settings(settings_module.Settings):

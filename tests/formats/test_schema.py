@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from driftrec.loop.seeded.settings import Origin
 from driftrec.models.neural.architecture import Architecture
-from driftrec.seeding.settings import Origin
 from driftrec.settings import make_settings
 from driftrec.state.compatibility import recorded_settings
 from driftrec.state.migrations import MIGRATIONS, matches

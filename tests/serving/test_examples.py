@@ -6,11 +6,10 @@ import re
 import shlex
 from pathlib import Path
 
-from serving_examples import Writer, eventually, served
-
 from driftrec.events.batch import make_batch
 from driftrec.kafka.cluster import Cluster
 from driftrec.store.blobs import open_blobs
+from tests.support.servers import Writer, eventually, served
 
 DOCS = Path(__file__).parents[2] / "docs"
 

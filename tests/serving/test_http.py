@@ -8,18 +8,18 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from serving_examples import ODD_IDS, Writer, eventually, served, tastes, titles
 
 from driftrec.errors import DriftrecError
 from driftrec.events.batch import make_batch
+from driftrec.queries.queries import Queries
 from driftrec.serving.access import Access
-from driftrec.serving.queries import Queries
 from driftrec.serving.replica import Replica
 from driftrec.serving.schemas import MAX_BODY_BYTES
 from driftrec.state.root import load_newest
 from driftrec.store import loading
 from driftrec.store.blobs import open_blobs
 from driftrec.store.parts import Update, digest
+from tests.support.servers import ODD_IDS, Writer, eventually, served, tastes, titles
 
 JSON = {"Content-Type": "application/json"}
 

@@ -9,14 +9,15 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from serving_examples import ODD_IDS, Writer, eventually, served, tastes, titles, training
 
 from driftrec.events.batch import joined, make_batch
 from driftrec.events.details import Details, detail_events
-from driftrec.kafka.cluster import Cluster, control_topic
+from driftrec.kafka.cluster import Cluster
+from driftrec.kafka.topics import control_topic
 from driftrec.producers.control import ControlWriter
 from driftrec.serving.access import Access
 from driftrec.store.blobs import open_blobs
+from tests.support.servers import ODD_IDS, Writer, eventually, served, tastes, titles, training
 
 MARKUP = ODD_IDS[3]
 

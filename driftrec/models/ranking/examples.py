@@ -5,22 +5,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftrec.models.events import VOID
-from driftrec.models.jit import Array, formula, kernel, scramble
-from driftrec.models.memory import prefetch
+from driftrec.compute.draws import scramble
+from driftrec.compute.intrinsics import prefetch
+from driftrec.compute.jit import Array, formula, kernel
 from driftrec.models.ranking import seen
 from driftrec.models.ranking.seen import Seen, Sets
-from driftrec.models.rows import Rows
+from driftrec.tables.rows import VOID, Rows
 from driftrec.tables.stored import Stateful, stored
 
-CONTEXT, RIVALS = 16, 47
+CONTEXT, NEGATIVES = 16, 47
 
 EXAMPLE = np.dtype(
     [
         ("user", np.int32),  # VOID unless they liked the item
         ("fading", np.float32),  # the share of the pool that this event replaces
         ("context", np.int32, CONTEXT),  # newest first
-        ("items", np.int32, 1 + RIVALS),  # the chosen one first, and any VOID last
+        ("items", np.int32, 1 + NEGATIVES),  # the chosen one first, and any VOID last
     ]
 )
 
@@ -48,7 +48,7 @@ class _Progress:
 
 
 @formula
-def _draw_rivals(items: Array, pool: Array, passed: Array, key: int) -> None:
+def _draw_negatives(items: Array, pool: Array, passed: Array, key: int) -> None:
     """Fill `items[1:]` from the pool, leaving out the chosen item and the set `passed`."""
     bits, kept = np.uint64(0), 1
     if len(pool):
@@ -57,8 +57,8 @@ def _draw_rivals(items: Array, pool: Array, passed: Array, key: int) -> None:
             items[place] = pool[(bits >> np.uint64(32)) * np.uint64(len(pool)) >> np.uint64(32)]
             prefetch(passed, seen.home(passed, items[place]))
         for place in range(1, len(items)):
-            rival = items[kept] = items[place]
-            kept += (rival != VOID) & (rival != items[0]) & (not seen.holds(passed, rival))
+            negative = items[kept] = items[place]
+            kept += (negative != VOID) & (negative != items[0]) & (not seen.holds(passed, negative))
     items[kept:] = VOID
 
 
@@ -100,7 +100,7 @@ def _draw(
             draws = key + ((first + index) << 6)
             example.user, example.items[0] = user, item
             _remember(tables, example)
-            _draw_rivals(example.items, tables.pool[:pooled], had[:0] if repeats else had, draws)
+            _draw_negatives(example.items, tables.pool[:pooled], had[:0] if repeats else had, draws)
             # Replacing a random entry gives the pool the same fading as the ranker's popularity.
             if pooled & (pooled - 1) or pooled < min(max(2 * catalogue, _LEAST_POOL), _MOST_POOL):
                 place, pooled = pooled, pooled + 1
@@ -119,7 +119,7 @@ def _draw(
 
 
 class Examples(Stateful):
-    """Rivals come from a pool of recent events, so in proportion to their popularity."""
+    """Negatives come from a pool of recent events, so in proportion to their popularity."""
 
     seen: Seen = stored("seen")
     _contexts: Rows = stored("contexts", per="user")

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftrec.models.events import VOID
-from driftrec.models.jit import Array, formula, uniform
-from driftrec.models.lanes import LANES, Lanes, if_positive, load, root, store, total
-from driftrec.models.layout import BIAS, COUNT, HEAD, ONE, ZERO
-from driftrec.models.ranking.examples import CONTEXT, RIVALS
+from driftrec.compute.draws import uniform
+from driftrec.compute.jit import Array, formula
+from driftrec.compute.lanes import LANES, Lanes, if_positive, load, root, store, total
+from driftrec.models.head import BIAS, COUNT, HEAD, ONE, ZERO
+from driftrec.models.ranking.examples import CONTEXT, NEGATIVES
+from driftrec.tables.rows import VOID
 
 f32 = np.float32
 
@@ -120,21 +121,21 @@ def _exp(value: Lanes) -> Lanes:
 def _softmax_errors(lanes: Lanes, model: Model, items: Array) -> tuple[int, f32]:
     """Note each item's error and energies. Returns how many there are, and the loss."""
     scratch, errors, count, best = model.scratch, model.scratch[_ERRORS], 0, f32(-1e30)
-    while count <= RIVALS and items[count] != VOID:
+    while count <= NEGATIVES and items[count] != VOID:
         item = model.items[np.uint32(items[count])]
-        # Rivals are drawn by popularity, so that term of the score cancels out.
+        # Negatives are drawn by popularity, so that term of the score cancels out.
         errors[count] = dot(lanes, _size(model), scratch[QUERY], item) + item[BIAS]
         scratch[_ENERGIES, count] = item[ENERGY]
         scratch[_BIAS_ENERGIES, count] = item[BIAS_ENERGY]
         best = max(best, errors[count])
         count += 1
-    errors[count : 1 + RIVALS] = -1e30
+    errors[count : 1 + NEGATIVES] = -1e30
     shortfall, odds = best - errors[0], lanes
-    for place in range(0, 1 + RIVALS, LANES):
+    for place in range(0, 1 + NEGATIVES, LANES):
         store(errors, place, _exp(load(lanes, errors, place) - best) + f32(1e-12))
         odds += load(lanes, errors, place)
     all_odds = total(odds)
-    for place in range(0, 1 + RIVALS, LANES):
+    for place in range(0, 1 + NEGATIVES, LANES):
         store(errors, place, load(lanes, errors, place) * (-ONE / all_odds))
     errors[0] += ONE
     return count, shortfall + f32(math.log(all_odds))
@@ -150,12 +151,12 @@ def _mean_square(lanes: Lanes, model: Model, vector: Array) -> f32:
 
 @formula
 def _learn_items(lanes: Lanes, model: Model, items: Array) -> None:
-    """Move the chosen item towards the query and its rivals away. Notes the query's gradient."""
+    """Move the chosen item towards the query and its negatives away. Notes the query's gradient."""
     scratch, rate = model.scratch, model.learning_rate
     query, gradient, errors = scratch[QUERY], scratch[_GRADIENT], scratch[_ERRORS]
     steps, bias_steps = scratch[_ENERGIES], scratch[_BIAS_ENERGIES]
     query_energy = _mean_square(lanes, model, query)
-    for place in range(0, 1 + RIVALS, LANES):
+    for place in range(0, 1 + NEGATIVES, LANES):
         error = load(lanes, errors, place)
         energy = _FIRST_ENERGY + load(lanes, steps, place) + error * error * query_energy
         bias_energy = ONE + load(lanes, bias_steps, place) + error * error
@@ -173,8 +174,8 @@ def _learn_items(lanes: Lanes, model: Model, items: Array) -> None:
             q = load(lanes, item, HEAD + k)
             store(gradient, k, load(lanes, gradient, k) + q * error)
             store(item, HEAD + k, q * kept + load(lanes, query, k) * step)
-    steps[: 1 + RIVALS] = 0
-    bias_steps[: 1 + RIVALS] = 0
+    steps[: 1 + NEGATIVES] = 0
+    bias_steps[: 1 + NEGATIVES] = 0
 
 
 @formula

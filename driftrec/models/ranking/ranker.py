@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from driftrec.models.events import VOID
-from driftrec.models.jit import Array, formula, kernel
-from driftrec.models.lanes import LANES, all_lanes, padded
-from driftrec.models.layout import COUNT, HEAD
+from driftrec.compute.intrinsics import prefetch, with_width
+from driftrec.compute.jit import Array, formula, kernel
+from driftrec.compute.lanes import LANES, all_lanes, padded
+from driftrec.models.head import COUNT, HEAD
 from driftrec.models.learner import EmbeddingSize, Learner, LearnerSettings
-from driftrec.models.memory import prefetch, with_width
-from driftrec.models.ranking.examples import EXAMPLE, RIVALS
+from driftrec.models.ranking.examples import EXAMPLE, NEGATIVES
 from driftrec.models.ranking.formulas import (
     COLUMNS,
     ERA,
@@ -22,10 +21,10 @@ from driftrec.models.ranking.formulas import (
     make_query,
     score,
 )
-from driftrec.models.ranking.judge import Court, Trial, judge
+from driftrec.models.ranking.ranks import Mask, RankedBatch, rank_of
 from driftrec.models.ranking.seen import Seen
-from driftrec.models.rows import Rows
 from driftrec.models.space import Range
+from driftrec.tables.rows import VOID, Rows
 from driftrec.tables.stored import stored
 
 _USUAL_SIZE = 64
@@ -69,8 +68,8 @@ def _walk(
     items_changed: Array,
     examples: Array,
     first: int,
-    court: Court,
-    trial: Trial,
+    mask: Mask,
+    ranked: RankedBatch,
     losses: Array,
 ) -> None:
     lanes = all_lanes()
@@ -80,8 +79,8 @@ def _walk(
             continue
         _fetch(model, examples[min(index + 1, len(examples) - 1)])
         make_query(lanes, model, example.user, example.context)
-        if len(trial.judged) and trial.judged[index]:
-            judge(lanes, model, court, trial, index, example.user)
+        if len(ranked.sampled) and ranked.sampled[index]:
+            rank_of(lanes, model, mask, ranked, index, example.user)
         losses[index] = learn_example(lanes, model, example, first + index)
         users_changed[example.user] = True
         for items in (example.items[:], example.context[:]):
@@ -106,8 +105,10 @@ def _score(model: Model, user: int, context: Array, items: Array, scores: Array)
         scores[index] = score(lanes, model, item) if item[COUNT] else -np.inf
 
 
-_NO_TRIAL = Trial(*(np.empty(0, kind) for kind in (bool, np.int32, bool, *[np.int32] * 3)))
-_NO_COURT = Court(np.empty(0, np.uint8), Seen().sets(), False)
+_NOTHING_RANKED = RankedBatch(
+    *(np.empty(0, kind) for kind in (bool, np.int32, bool, *[np.int32] * 3))
+)
+_NO_MASK = Mask(np.empty(0, np.uint8), Seen().sets(), False)
 
 
 class Ranker(Learner[RankerSettings]):
@@ -133,7 +134,9 @@ class Ranker(Learner[RankerSettings]):
     def model(self) -> Model:
         """For one call of a kernel."""
         settings = self.settings
-        scratch = np.zeros((SCRATCH_ROWS, max(self.users.values.shape[1], 1 + RIVALS)), np.float32)
+        scratch = np.zeros(
+            (SCRATCH_ROWS, max(self.users.values.shape[1], 1 + NEGATIVES)), np.float32
+        )
         return Model(
             *(self.users.used, self.items.used, self.shared.values[0], scratch),
             settings.embedding_size,
@@ -143,11 +146,15 @@ class Ranker(Learner[RankerSettings]):
         )
 
     def learn(
-        self, events: Array, first: int, court: Court = _NO_COURT, trial: Trial = _NO_TRIAL
+        self,
+        events: Array,
+        first: int,
+        mask: Mask = _NO_MASK,
+        ranked: RankedBatch = _NOTHING_RANKED,
     ) -> Array:
-        """Also fill in the ranks that `trial` asks for."""
+        """Also fill in the ranks that `ranked` asks for."""
         losses, marks = np.empty(len(events), np.float32), (self.users.changed, self.items.changed)
-        _learn(self.model(), *marks, events, first, court, trial, losses)
+        _learn(self.model(), *marks, events, first, mask, ranked, losses)
         self.shared.changed[:] = True
         return losses
 

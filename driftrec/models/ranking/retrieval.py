@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftrec.models.jit import Array, formula, kernel
-from driftrec.models.lanes import LANES, all_lanes, load, total
-from driftrec.models.layout import COUNT, HEAD
-from driftrec.models.memory import prefetch
+from driftrec.compute.intrinsics import prefetch
+from driftrec.compute.jit import Array, formula, kernel
+from driftrec.compute.lanes import LANES, all_lanes, load, total
+from driftrec.models.head import COUNT, HEAD
 from driftrec.models.ranking.formulas import Model, dot, score
 from driftrec.models.ranking.seen import holds
 
@@ -21,7 +21,7 @@ _DOUBT = f32(10)
 """An item's similarity counts half when it has this many events."""
 
 
-class Sieve(NamedTuple):
+class ItemFilter(NamedTuple):
     """Which items a request allows."""
 
     links: Array
@@ -64,20 +64,23 @@ def _among(values: Array, value: Any) -> bool:
 
 
 @formula
-def _allows(sieve: Sieve, row: int) -> bool:
-    if holds(sieve.had, row) or _among(sieve.excluded, row):
+def _allows(item_filter: ItemFilter, row: int) -> bool:
+    if holds(item_filter.had, row) or _among(item_filter.excluded, row):
         return False
-    if row >= len(sieve.links) or not sieve.links[row]:
-        return not len(sieve.categories)
+    if row >= len(item_filter.links) or not item_filter.links[row]:
+        return not len(item_filter.categories)
     # A rare category has every entry read, and they lie in another order than the rows.
-    prefetch(sieve.entries, sieve.links[min(row + _LOOK_AHEAD, len(sieve.links) - 1)] - 1)
-    entry = sieve.entries[sieve.links[row] - 1]
-    if entry.hidden or not len(sieve.categories):
+    prefetch(
+        item_filter.entries,
+        item_filter.links[min(row + _LOOK_AHEAD, len(item_filter.links) - 1)] - 1,
+    )
+    entry = item_filter.entries[item_filter.links[row] - 1]
+    if entry.hidden or not len(item_filter.categories):
         return not entry.hidden
     for place in range(len(entry.categories)):
         if not entry.categories[place]:
             break
-        if _among(sieve.categories, entry.categories[place]):
+        if _among(item_filter.categories, entry.categories[place]):
             return True
     return False
 
@@ -108,15 +111,17 @@ def _beats(least: Any, model: Model | None, scores: Array, index: int, row: int)
 
 
 @kernel
-def pick_best(scores: Array, model: Model | None, rows: Array, sieve: Sieve, best: Array) -> int:
+def pick_best(
+    scores: Array, model: Model | None, rows: Array, item_filter: ItemFilter, best: Array
+) -> int:
     """Fill `best` with indices into `scores` and `rows`, best first. Returns how many there are.
 
-    Of equal scores the earlier wins. Only an item that would enter the list meets the sieve.
+    Of equal scores the earlier wins. Only an item that would enter the list meets the item_filter.
     With a `model` that holds the query, `scores` are upper bounds, and are made true as needed.
     """
     size, index = 0, 0
     while size < len(best) and index < len(scores):
-        if scores[index] > OUT and _allows(sieve, rows[index]):
+        if scores[index] > OUT and _allows(item_filter, rows[index]):
             best[size] = index
             size += _beats(OUT, model, scores, index, rows[index])
         index += 1
@@ -126,7 +131,7 @@ def pick_best(scores: Array, model: Model | None, rows: Array, sieve: Sieve, bes
     for later in range(index, len(scores)):
         if (
             scores[np.uint32(later)] > least
-            and _allows(sieve, rows[later])
+            and _allows(item_filter, rows[later])
             and _beats(least, model, scores, later, rows[later])
         ):
             _sink(scores, best, size, 0, later)

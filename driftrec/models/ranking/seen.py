@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftrec.models.jit import Array, formula, kernel
-from driftrec.models.rows import Rows
+from driftrec.compute.jit import Array, formula, kernel
+from driftrec.tables.rows import Rows
 from driftrec.tables.stored import Stateful, stored
 
 _CELL = 8

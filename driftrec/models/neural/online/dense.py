@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from driftrec.compute.jit import Array
 from driftrec.errors import DriftrecError
-from driftrec.models.jit import Array
 from driftrec.models.neural.architecture import Architecture
 from driftrec.models.neural.network import Network
 from driftrec.models.neural.stages import Encoded

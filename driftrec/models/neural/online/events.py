@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from driftrec.models.events import VOID
-from driftrec.models.jit import Array, formula, kernel, uniform
+from driftrec.compute.draws import uniform
+from driftrec.compute.jit import Array, formula, kernel
 from driftrec.models.neural.architecture import Architecture
-from driftrec.models.rows import Rows
+from driftrec.tables.rows import VOID, Rows
 from driftrec.tables.stored import Stateful, stored
 
-RECENT, RIVALS = 16, 15
+RECENT, NEGATIVES = 16, 15
 
 
 def _event(items: int) -> np.dtype[np.void]:
@@ -16,7 +16,7 @@ def _event(items: int) -> np.dtype[np.void]:
         [
             ("user", np.int32),
             ("target", np.float32),
-            ("items", np.int32, (items,)),  # its own first, then any rivals
+            ("items", np.int32, (items,)),  # its own first, then any negatives
             ("user_history", np.int32, RECENT),
             ("item_history", np.int32, RECENT),  # dealt out among `items` in turn
             # For each place in a history, a bit that says whether the target was above 0.
@@ -26,7 +26,7 @@ def _event(items: int) -> np.dtype[np.void]:
     )
 
 
-RATED, CHOSEN = _event(1), _event(1 + RIVALS)
+RATED, CHOSEN = _event(1), _event(1 + NEGATIVES)
 _ROW_FIELDS = ("user", "items", "user_history", "item_history")
 
 
@@ -48,13 +48,13 @@ def blank(events: Array, users: Array) -> Array:
 
 
 @kernel
-def draw_rivals(events: Array, catalogue: Array, key: int, first: int) -> None:
+def draw_negatives(events: Array, catalogue: Array, key: int, first: int) -> None:
     """Uniformly from the item rows in use at each event, as in the search."""
     for index in range(len(events)):
         items = events[index].items
         for place in range(1, len(items)):
-            rival = int(uniform(key, (first + index) * len(items) + place) * catalogue[index])
-            items[place] = VOID if items[0] in (rival, VOID) else rival
+            negative = int(uniform(key, (first + index) * len(items) + place) * catalogue[index])
+            items[place] = VOID if items[0] in (negative, VOID) else negative
 
 
 @formula

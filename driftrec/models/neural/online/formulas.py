@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftrec.models.events import VOID
-from driftrec.models.jit import Array, formula, kernel
+from driftrec.compute.jit import Array, formula, kernel
 from driftrec.models.neural.architecture import HISTORY_DAMPING
 from driftrec.models.neural.online.events import RECENT
+from driftrec.tables.rows import VOID
 
 f32 = np.float32
 

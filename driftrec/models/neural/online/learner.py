@@ -13,16 +13,15 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 from pydantic import Field
 
+from driftrec.compute.jit import Array
 from driftrec.errors import needs_extra
-from driftrec.models.events import VOID
-from driftrec.models.jit import Array
 from driftrec.models.learner import Learner, LearnerSettings
 from driftrec.models.neural.architecture import Architecture
 from driftrec.models.neural.online import formulas
 from driftrec.models.neural.online.events import CHOSEN, RATED, blank, void_events
 from driftrec.models.neural.online.formulas import BIAS, COUNT, HEAD, Side, Steps
-from driftrec.models.rows import Rows
 from driftrec.models.space import Range
+from driftrec.tables.rows import VOID, Rows
 from driftrec.tables.stored import Stateful, stored
 
 if TYPE_CHECKING:
@@ -118,6 +117,13 @@ class NeuralLearner(Learner[NeuralSettings]):
             start = part.stop
         return results
 
+    def events(self, users: Array, items: Array, targets: Array | float) -> Array:
+        """Without histories or negatives. A `VOID` user makes a void event."""
+        events = void_events(self.EVENT, len(users))
+        events["user"], events["target"] = users, np.where(users == VOID, 0, targets)
+        events["items"][:, 0] = np.where(users == VOID, VOID, items)
+        return events
+
     def user_inputs(self, users: Array) -> tuple[Array, Array]:
         """Vectors and biases. A negative row number stands for an id that has not been seen."""
         return self._inputs(self._sides()[0], users)
@@ -208,13 +214,13 @@ class NeuralRater(NeuralLearner):
 
 
 class NeuralRanker(NeuralLearner):
-    """`learn` returns each event's softmax loss against its rivals."""
+    """`learn` returns each event's softmax loss against its negatives."""
 
     EVENT, LEVELS = CHOSEN, 1
 
     def _judge(self, place: slice, scores: Array, counts: Array) -> Array:
         items = self._open.events.values["items"]
-        # A rival's row may be free, and has to stay blank for whichever id gets it.
+        # A negative's row may be free, and has to stay blank for whichever id gets it.
         present = (items != VOID) & (self.items.values[items, COUNT] > 0)
         present[:, 0] = True
         scores = np.where(present, scores, -np.inf)

@@ -1,0 +1,58 @@
+"""How this package compiles its kernels."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+import numba
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they can do without reference counts, which cost more than they do.
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+
+
+_PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(r"^from driftrec([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+
+
+@cache
+def _imported_files(file: Path) -> set[Path]:
+    """Those of this package's modules that `file` imports at its top level."""
+    found = set()
+    for module, names in _IMPORT.findall(file.read_text("utf-8")):
+        path = _PACKAGE.joinpath(*module.split("."))
+        if path.is_dir():
+            found |= {path / f"{name}.py" for name in re.findall(r"\w+", names)}
+        else:
+            found.add(path.with_suffix(".py"))
+    return set(filter(Path.is_file, found))
+
+
+@cache
+def source_hash(*files: Path) -> str:
+    """A hash of these files and of all that they import, and so of every formula within reach."""
+    reached: set[Path] = set()
+    waiting = set(files)
+    while waiting:
+        reached |= waiting
+        waiting = set().union(*map(_imported_files, waiting)) - reached
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(reached)))).hexdigest()[:8]
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It is cached on disk and releases the GIL."""
+    # numba's cache misses changes to formulas in other files, but it does go by name.
+    function.__qualname__ += f"_{source_hash(Path(function.__code__.co_filename))}"
+    return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+
+
+def formula(function: Function) -> Function:
+    """Mark a plain function that kernels inline, on whichever device they run."""
+    return register_jitable(forceinline=True)(function)

@@ -1,0 +1,106 @@
+"""Running the loop over a source without Kafka, for the command and for Python."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow.compute as pc
+
+from driftrec.errors import DriftrecError
+from driftrec.evaluation.trace import Trace
+from driftrec.events.batch import Batch
+from driftrec.events.frames import to_batch
+from driftrec.files.predictions import PredictionWriter
+from driftrec.loop.prequential import warm_up
+from driftrec.loop.report import Report, make_report
+from driftrec.seeding import new_loop
+from driftrec.settings import Settings, make_settings
+from driftrec.sources import open_source
+
+PathLike = str | os.PathLike[str]
+
+_ROWS_AT_ONCE = 2**18
+
+
+class Outputs(NamedTuple):
+    predictions: Path | None
+    plot: Path | None
+    decisions: Path | None
+
+    def check(self, source_name: str) -> None:
+        for out in filter(None, self):
+            if out.exists() and Path(source_name).exists() and out.samefile(source_name):
+                raise DriftrecError(f"{out} is the source, and would be overwritten.")
+            if not out.absolute().parent.is_dir():
+                raise DriftrecError(f"Cannot write {out}: there is no folder {out.parent}.")
+
+
+def evaluate(
+    source: Any,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    predictions: PathLike | None = None,
+    plot: PathLike | None = None,
+    decisions: PathLike | None = None,
+) -> Report:
+    """Predict, score and learn each event of `source` in time order, as `driftrec evaluate` does.
+
+    Args:
+        source: a path, a MovieLens name, `synthetic[:PRESET]`, a pandas or polars frame, an Arrow
+            table or a dict of columns. Bad rows are skipped, and counted in `Report.rejected`.
+        settings: by the keys of `--set`, such as `{"task": "rating", "model.kind": "sgd"}`.
+        predictions: a CSV file to write each event to, with its prediction and rank.
+        plot: an image file to draw the error, drifts and tuning in.
+        decisions: a JSON Lines file to write the tuner's decisions to.
+    """
+    chosen = make_settings(settings or {})
+    outputs = Outputs(*(Path(out) if out else None for out in (predictions, plot, decisions)))
+    if isinstance(source, str | os.PathLike):
+        outputs.check(name := os.fspath(source))
+        opened = open_source(name, chosen)
+        return run_through(opened, opened.rejected, name, chosen, outputs)
+    outputs.check("")
+    events = to_batch(source, chosen.columns)
+    order = pc.sort_indices(events["timestamp"])  # stable, as for a file
+    starts = range(0, len(order), _ROWS_AT_ONCE)
+    batches = (events.take(order[start : start + _ROWS_AT_ONCE]) for start in starts)
+    return run_through(batches, 0, "", chosen, outputs)
+
+
+def run_through(
+    batches: Iterable[Batch],
+    rejected: int,
+    name: str,
+    settings: Settings,
+    outputs: Outputs,
+    advance: Callable[[int], None] = lambda events: None,
+) -> Report:
+    """`rejected` rows of the source have been left out already."""
+    warm_up(settings)
+    with ExitStack() as stack:
+        loop = stack.enter_context(closing(new_loop(settings)))
+        seeded = loop.counts.events
+        loop.counts.rejected += rejected
+        trace = Trace(loop)
+        writer = outputs.predictions and stack.enter_context(
+            closing(PredictionWriter(outputs.predictions, loop.ranking is not None))
+        )
+        started = time.perf_counter()
+        for batch in batches:
+            processed = loop.process(batch)
+            if writer:
+                kept = ~processed.seen
+                kept[list(processed.faults)] = False
+                writer.write(batch.filter(kept), processed.predictions[kept], processed.ranks[kept])
+            advance(len(batch))
+        report = make_report(loop, time.perf_counter() - started, seeded)
+    if outputs.decisions:
+        trace.write_decisions(outputs.decisions)
+    if outputs.plot:
+        from driftrec.evaluation.plot import draw
+
+        draw(trace, outputs.plot, name)
+    return report

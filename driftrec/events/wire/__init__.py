@@ -1,0 +1,1 @@
+"""Events as Kafka messages: Arrow, JSON and Avro."""

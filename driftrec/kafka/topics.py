@@ -1,0 +1,10 @@
+"""The names of the topics that driftrec keeps beside a user's own."""
+
+
+def control_topic(topic: str) -> str:
+    """Where driftrec's own writes go, since it never writes to a user's topic."""
+    return f"{topic}.driftrec"
+
+
+def dead_letter_topic(topic: str) -> str:
+    return f"{control_topic(topic)}.rejected"

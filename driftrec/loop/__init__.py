@@ -1,0 +1,1 @@
+"""The prequential loop and all that it keeps. It does no I/O."""

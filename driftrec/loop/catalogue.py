@@ -1,0 +1,134 @@
+"""What has been said about items: titles, categories, and which are hidden."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from driftrec.compute.jit import Array
+from driftrec.events.batch import Batch, Kind, numbers
+from driftrec.events.details import MAX_CATEGORIES, read_details
+from driftrec.tables.ids import UNKNOWN, IdTable
+from driftrec.tables.rows import Rows
+from driftrec.tables.stored import Stateful, stored
+
+MOST_ABSENT = 2**21
+"""Entries kept for items that the model does not have, or no longer has."""
+LEAST_SWEEP = 2**16
+
+ENTRY = np.dtype(
+    [
+        ("written", np.int64),  # the number of the last write, from 1
+        ("hidden", np.int32),
+        ("title", np.int32),  # texts are rows plus one, and 0 is none
+        ("categories", np.int32, MAX_CATEGORIES),
+    ]
+)
+
+
+@dataclass
+class _Progress:
+    writes: int = 0
+    swept_at: int = 0
+    kept: int = 0
+
+
+def _numbered(table: IdTable, texts: list[str]) -> Array:
+    column = pa.array(texts, pa.string())
+    return table.add(column, np.array(list(map(bool, texts)), np.bool_)) + 1
+
+
+def _release_unused(table: IdTable, used: Array) -> None:
+    unused = np.ones(1 + table.row_count, np.bool_)
+    unused[used] = False
+    rows = np.flatnonzero(unused[1:])
+    table.release(rows[table.in_use(rows)])
+
+
+class Catalogue(Stateful):
+    """It has ids of its own, so an entry may come before its item's first event, and outlive it."""
+
+    ids: IdTable = stored("ids")
+    entries: Rows = stored("entries")
+    links: Rows = stored("links", per="item")
+    titles: IdTable = stored("titles")
+    categories: IdTable = stored("categories")
+    _progress: _Progress = stored("progress")
+
+    def __init__(self) -> None:
+        self.ids, self.titles, self.categories = IdTable(), IdTable(), IdTable()
+        self.entries = Rows(ENTRY)
+        self.links = Rows(np.int32)
+        """For each of the model's item rows, its entry plus one. Rows past the end have none."""
+        self._progress = _Progress()
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def writes(self) -> int:
+        return self._progress.writes
+
+    def write(self, batch: Batch, rows: Array) -> None:
+        """Apply events about items. `rows` are the model's for those items, or `UNKNOWN`."""
+        progress, start = self._progress, 0
+        while start < len(batch):
+            due = progress.swept_at + max(progress.kept, LEAST_SWEEP)
+            part = slice(start, start + due - progress.writes)
+            self._write(batch[part], rows[part])
+            if progress.writes == due:
+                self._sweep()
+            start = part.stop
+
+    def link(self, ids: pa.StringArray, rows: Array) -> tuple[Array, Array]:
+        """Join the model's rows to their entries. Returns those that have one, and if hidden."""
+        entries = self.ids.find(ids)
+        found = (entries != UNKNOWN) & (rows != UNKNOWN)
+        rows, entries = rows[found], entries[found]
+        self.links.grow(int(rows.max(initial=-1)) + 1)
+        new = self.links.values[rows] == 0
+        self.links.put(rows[new], entries[new] + 1)
+        return rows, self.entries.values["hidden"][entries]
+
+    def unlinked(self, rows: Array) -> Array:
+        """The indices of those of the model's `rows` that are joined to no entry."""
+        links = self.links.used.take(rows, mode="clip") if self.links.size else 0
+        return np.flatnonzero((links == 0) | (rows >= self.links.size))
+
+    def _write(self, batch: Batch, rows: Array) -> None:
+        entries, kinds = self.ids.add(batch["item"]), numbers(batch["kind"], 0)
+        self.entries.grow(self.ids.row_count)
+        self.entries.changed[entries] = True
+        values = self.entries.values
+        values["written"][entries] = self._progress.writes + 1 + np.arange(len(batch))
+        self._progress.writes += len(batch)
+        detailed = kinds == Kind.DETAILS.value
+        values["hidden"][entries[~detailed]] = kinds[~detailed] == Kind.HIDE.value
+        self._describe(entries[detailed], batch["user"].filter(detailed))
+        self.link(batch["item"], rows)
+
+    def _describe(self, entries: Array, texts: pa.StringArray) -> None:
+        details, values = list(map(read_details, texts.to_pylist())), self.entries.values
+        titled = entries[[each.title is not None for each in details]]
+        titles = [each.title for each in details if each.title is not None]
+        values["title"][titled] = _numbered(self.titles, titles)
+
+        listed = entries[[each.categories is not None for each in details]]
+        lists = [dict.fromkeys(each.categories) for each in details if each.categories is not None]
+        table = np.zeros((len(lists), MAX_CATEGORIES), np.int32)
+        filled = np.arange(MAX_CATEGORIES) < np.array(list(map(len, lists)))[:, None]
+        table[filled] = _numbered(self.categories, [name for names in lists for name in names])
+        values["categories"][listed] = table
+
+    def _sweep(self) -> None:
+        """Drop the oldest absent items, hidden ones last, and the texts that nothing uses."""
+        entries, is_absent = self.entries.used, np.ones(1 + self.entries.size, np.bool_)
+        is_absent[self.links.used] = False
+        absent = np.flatnonzero(is_absent[1:] & (entries["written"] > 0))
+        order = np.lexsort((entries["written"][absent], entries["hidden"][absent]))
+        dropped = absent[order[: max(len(absent) - MOST_ABSENT, 0)]]
+        self.ids.release(dropped)
+        self.entries.put(dropped, 0)
+        _release_unused(self.titles, entries["title"])
+        _release_unused(self.categories, entries["categories"])
+        self._progress.swept_at, self._progress.kept = self._progress.writes, len(self)

@@ -1,0 +1,59 @@
+"""What `--json` prints and the Python API returns."""
+
+from dataclasses import dataclass
+
+from driftrec.loop.prequential import Loop
+from driftrec.loop.ranking import Hits
+from driftrec.loop.seeded.summary import SeedSummary, summarise
+
+
+@dataclass(frozen=True)
+class Report:
+    """Figures over the state's whole life, but for the last two. None where they do not apply."""
+
+    events: int
+    rejected: int
+    rmse: float | None
+    mae: float | None
+    baseline_rmse: float | None
+    baseline_mae: float | None
+    window_rmse: float | None
+    window_mae: float | None
+    window_baseline_rmse: float | None
+    recall_at_20: float | None
+    ndcg_at_20: float | None
+    popular_recall_at_20: float | None
+    popular_ndcg_at_20: float | None
+    ranked_events: int | None
+    drifts: list[int]
+    hyperparameters: dict[str, float]
+    seed: SeedSummary | None
+    events_per_second: float | None
+    resumed_from: int
+
+
+def make_report(loop: Loop, seconds: float = 0, resumed_from: int = 0) -> Report:
+    """Report on `loop`, which took `seconds` for the events after the first `resumed_from`."""
+    whole, recent = loop.scores.cumulative, loop.scores.windowed
+    hits = loop.ranking.cumulative if loop.ranking else Hits()
+    return Report(
+        events=loop.counts.events,
+        rejected=loop.counts.rejected,
+        rmse=whole.rmse,
+        mae=whole.mae,
+        baseline_rmse=whole.baseline_rmse,
+        baseline_mae=whole.baseline_mae,
+        window_rmse=recent.rmse,
+        window_mae=recent.mae,
+        window_baseline_rmse=recent.baseline_rmse,
+        recall_at_20=hits.recall,
+        ndcg_at_20=hits.ndcg,
+        popular_recall_at_20=hits.popular_recall,
+        popular_ndcg_at_20=hits.popular_ndcg,
+        ranked_events=int(hits.ranked) if loop.ranking else None,
+        drifts=list(loop.drifts),
+        hyperparameters=loop.hyperparameters,
+        seed=summarise(loop),
+        events_per_second=(loop.counts.events - resumed_from) / seconds if seconds else None,
+        resumed_from=resumed_from,
+    )

@@ -1,0 +1,156 @@
+"""All of a rating learner that does not depend on its formulas."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, TypeVar
+
+import numpy as np
+from pydantic import Field
+
+from driftrec.compute.jit import Array, kernel
+from driftrec.compute.lanes import padded
+from driftrec.models.head import HEAD
+from driftrec.models.learner import Learner, LearnerSettings
+from driftrec.models.rating.events import EVENT
+from driftrec.models.rating.layout import (
+    BLOCK,
+    COLUMNS,
+    NOTE_WIDTH,
+    PRIOR_ROWS,
+    Formulas,
+    Weights,
+    squared_error,
+    stretch,
+)
+from driftrec.models.rating.resize import resized
+from driftrec.models.space import SizeRange
+from driftrec.tables.rows import VOID, Rows
+from driftrec.tables.stored import stored
+
+KIND = "The rating learner: `kalman` or `sgd`. Some settings belong to only one."
+EMBEDDING_SIZES = SizeRange("embedding_size", 2, 128, step=4)
+Rehearsal = Annotated[
+    float,
+    Field(
+        ge=0, le=1, description="Weight of the past event learned beside each new one. 0 is off."
+    ),
+]
+
+
+class FactorisationSettings(LearnerSettings):
+    rehearsal: Rehearsal = 0.2
+    history: int = Field(
+        16_384, ge=1, le=2**26, description="Events kept for rehearsal, rounded up to a power of 2."
+    )
+
+
+Settings = TypeVar("Settings", bound=FactorisationSettings)
+
+
+@kernel
+def _sum_squares(events: Array, predictions: Array, sums: Array) -> None:
+    for part in range(len(sums)):
+        squares = 0.0
+        for index in stretch(0, len(events), part, len(sums)):
+            squares += squared_error(events[index], predictions[index])
+        sums[part] = squares
+
+
+class Factorisation(Learner[Settings]):
+    """`learn` returns ratings on the unit scale."""
+
+    users: Rows = stored("users", per="user", columns=COLUMNS, resizable=True)
+    items: Rows = stored("items", per="item", columns=COLUMNS, resizable=True)
+
+    EVENT = EVENT
+    USER_FIELDS, ITEM_FIELDS = ("user", "past_user"), ("item", "past_item")
+
+    PLANES: ClassVar[int]
+    """How many numbers a row holds for each factor."""
+    FORMULAS: ClassVar[Formulas]
+
+    _sweep: ClassVar[Callable[..., None]]
+
+    def __init__(self, settings: Settings, key: int) -> None:
+        super().__init__(settings, key)
+        self.users = Rows(np.float32, self.row_width(settings))
+        self.items = Rows(np.float32, self.row_width(settings))
+        self.shared = Rows.of(self._first_shared(np.random.default_rng(key)))
+        self._notes = Rows(np.float32, NOTE_WIDTH, size=BLOCK).values
+        self._priors: tuple[Settings, Array] | None = None
+
+    @abstractmethod
+    def _first_shared(self, random: np.random.Generator) -> Array:
+        """The shared rows before any event."""
+
+    @abstractmethod
+    def _fill_prior(self, prior: Array) -> None:
+        """Write the settings into the rows that `layout` names."""
+
+    @classmethod
+    def row_width(cls, settings: Settings) -> int:
+        return HEAD + cls.PLANES * padded(settings.embedding_size)
+
+    @property
+    def prior(self) -> Array:
+        if self._priors is None or self._priors[0] is not self.settings:
+            prior = Rows(np.float32, self.row_width(self.settings), size=len(PRIOR_ROWS)).values
+            self._fill_prior(prior)
+            self._priors = self.settings, prior
+        return self._priors[1]
+
+    def learn(self, events: Array, first: int) -> Array:
+        predictions = np.empty(len(events), np.float32)
+        users, items = self.users, self.items
+        weights = Weights(users.values, items.values, self.shared.values, self.prior, self.key)
+        type(self)._sweep(
+            weights, users.changed, items.changed, events, first, self._notes, predictions, True
+        )
+        self.shared.changed[:] = True
+        return predictions
+
+    def predict(self, users: Array, items: Array, number: int) -> Array:
+        """What `learn` would predict for each pair as event `number`, before clipping.
+
+        A negative row number stands for an id that has not been seen. Nothing is changed.
+        """
+        scratch = self.excerpt(users, items)
+        events = np.zeros(len(users), EVENT)
+        events["user"] = events["item"] = np.arange(len(users))
+        events["low"], events["high"], events["past_user"] = -np.inf, np.inf, VOID
+        predictions = np.empty(len(events), np.float32)
+        rows = scratch.users.values, scratch.items.values, scratch.shared.values
+        marks = scratch.users.changed, scratch.items.changed
+        weights = Weights(*rows, self.prior, self.key)
+        type(self)._sweep(weights, *marks, events, number, scratch._notes, predictions, False)
+        return predictions
+
+    @staticmethod
+    def sum_losses(events: Array, learned: Array, parts: int) -> Array:
+        _sum_squares(events, learned, sums := np.empty(parts))
+        return sums
+
+    @staticmethod
+    def blank(events: Array, users: Array) -> Array:
+        changed = []
+        for prefix in ("", "past_"):
+            changed.append(gone := np.flatnonzero(np.isin(events[f"{prefix}user"], users)))
+            for column, blank in (("user", VOID), ("item", VOID), ("target", 0)):
+                events[prefix + column][gone] = blank
+        return np.concatenate(changed)
+
+    def configure(self, settings: Settings) -> None:
+        old_size, self.settings = self.settings.embedding_size, settings
+        if settings.embedding_size != old_size:
+            self.users, self.items = resized(
+                self.users,
+                self.items,
+                self.prior,
+                self.PLANES,
+                old_size,
+                settings.embedding_size,
+                self.key,
+            )
+
+
+AnyFactorisation = Factorisation[Any]

@@ -1,0 +1,108 @@
+"""Matrix factorisation by a diagonal extended Kalman filter.
+
+Every weight has a variance beside it, so a new user moves fast and a well-known item slowly:
+
+    S = noise + Σ v·g²        w += v·g·error / S        v -= (v·g)² / S
+
+where g is the gradient of the estimate. A small shared network then corrects the estimate.
+"""
+
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from driftrec.compute.jit import Array, kernel
+from driftrec.compute.lanes import LANES, padded
+from driftrec.models.head import BIAS, HEAD
+from driftrec.models.rating import corrector
+from driftrec.models.rating import kalman_formulas as kalman
+from driftrec.models.rating.factorisation import (
+    EMBEDDING_SIZES,
+    KIND,
+    Factorisation,
+    FactorisationSettings,
+)
+from driftrec.models.rating.kalman_formulas import conclude, end_block, observe, rehearse, tally
+from driftrec.models.rating.layout import ITEM_SCATTER, MATURE, NEW_ITEM, NEW_USER, RATES, Weights
+from driftrec.models.rating.sweep import sweep
+from driftrec.models.space import Range
+from driftrec.tables.rows import Rows
+from driftrec.tables.stored import stored
+
+
+class KalmanSettings(FactorisationSettings):
+    SPACE = (
+        EMBEDDING_SIZES,
+        Range("factor_variance", 1e-3, 2.5, step=1.8),
+        Range("observation_noise", 0.01, 30, step=1 / 2.5),
+        Range("process_noise", 1e-5, 0.1, step=4, after_drift=False),
+        Range("drift_noise", 0.003, 1, step=3, after_drift=True),
+    )
+
+    kind: Literal["kalman"] = Field("kalman", description=KIND)
+    factor_variance: float = Field(
+        0.05,
+        gt=0,
+        le=100,
+        description="Variance of a new user's first factor: how fast they learn.",
+    )
+    observation_noise: float = Field(
+        0.55, ge=1e-3, le=1e3, description="Noise in a rating, relative to the mean squared error."
+    )
+    process_noise: float = Field(
+        8e-4,
+        ge=0,
+        le=0.4,
+        description="Share of its first variance that a weight regains per event.",
+    )
+    drift_noise: float = Field(
+        0.1, ge=0, le=1, description="The same, once, when the tuner is told of a drift."
+    )
+
+
+@kernel
+def _sweep(weights: Weights, *arguments: Any) -> None:
+    formulas, width = (observe, rehearse, conclude, tally, end_block), weights.users.shape[1]
+    if width == HEAD + 2 * LANES:  # the usual width gets code of its own, without loops
+        sweep(formulas, HEAD + 2 * LANES, weights, *arguments)
+    else:
+        sweep(formulas, width, weights, *arguments)
+
+
+class KalmanLearner(Factorisation[KalmanSettings]):
+    users: Rows = stored("users", per="user", columns=kalman.USER_COLUMNS, resizable=True)
+    items: Rows = stored("items", per="item", columns=kalman.ITEM_COLUMNS, resizable=True)
+    shared: Rows = stored("shared", rows=kalman.SHARED_NAMES, columns=kalman.FEATURE_NAMES)
+
+    PLANES = 2
+    FORMULAS = kalman.FORMULAS
+    _sweep = _sweep
+
+    def notice_drift(self) -> None:
+        self.shared.put(kalman.DRIFTS, self.shared.values[kalman.DRIFTS] + 1)
+
+    def _first_shared(self, random: np.random.Generator) -> Array:
+        shared = np.zeros((kalman.SHARED_ROWS, LANES), np.float32)
+        shared[: corrector.ROWS] = corrector.start(random)
+        shared[kalman.MEAN_SQUARE] = 1
+        shared[kalman.IN_TREND, : kalman.ESTIMATE] = 1
+        shared[kalman.CENTRED, kalman.POPULARITY] = 1
+        return shared
+
+    def _fill_prior(self, prior: Array) -> None:
+        settings, size = self.settings, self.settings.embedding_size
+        new_user, new_item = prior[NEW_USER], prior[NEW_ITEM]
+        new_user[BIAS + 1], new_item[BIAS + 1] = 0.1, 0.28
+        new_user[kalman.QUALITY_SLOPE + 1], new_user[kalman.POPULARITY_SLOPE + 1] = 0.075, 0.018
+        new_user[kalman.MOOD + 1] = 0.027
+        # Variances fall with the index, so that the first factors take the strongest patterns.
+        rank, variances = np.arange(1, size + 1), HEAD + padded(size) + np.arange(size)
+        new_user[variances] = settings.factor_variance * rank**-0.18
+        new_item[variances] = 5.5 * settings.factor_variance * rank**-0.4
+        prior[ITEM_SCATTER, HEAD : HEAD + size] = (0.1 * settings.factor_variance) ** 0.5
+        prior[RATES, kalman.OBSERVATION_NOISE] = settings.observation_noise
+        prior[RATES, kalman.PROCESS_NOISE] = settings.process_noise
+        prior[RATES, kalman.DRIFT_NOISE] = settings.drift_noise
+        prior[RATES, kalman.REHEARSAL] = settings.rehearsal
+        prior[RATES, MATURE] = 1024

@@ -1,0 +1,145 @@
+"""Brings ratings of any scale to unit scale, by what earlier ratings have shown.
+
+The scale is fitted to the latest ratings, leaving out isolated absurd ones. Once it has seen enough
+it stays put, so that weights keep their meaning, until the ratings have clearly moved away.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from driftrec.compute.jit import Array, kernel
+from driftrec.tables.rows import VOID, Rows
+from driftrec.tables.stored import Stateful, stored
+
+_RECENT = 8192
+_LONGEST_PERIOD = 1024
+_CHECK = 4 * _RECENT
+"""While ratings stay inside the known range, the fit is checked only this often."""
+_ISOLATED = 3
+"""A value far outside the rest is believed once it has come more often than this."""
+_MISFIT = 2.0
+_TARGET_LIMIT = 16.0
+
+
+class Fit(NamedTuple):
+    """A rating is `centre + spread * target`. A spread of 0 means that all were the same."""
+
+    centre: float = 0.0
+    spread: float = 0.0
+    low: float = 0.0
+    high: float = 0.0
+
+
+@dataclass
+class _Progress:
+    fit: Fit = field(default_factory=Fit)
+    seen: int = 0
+    surprised: bool = False
+
+
+def _fit(ratings: Array) -> Fit:
+    ordered = np.sort(ratings)
+    trimmed = min(_ISOLATED, len(ordered) // 4)
+    low, high = ordered[trimmed], ordered[-1 - trimmed]
+    reach = high - low
+    credible = ordered[
+        ordered.searchsorted(low - reach) : ordered.searchsorted(high + reach, "right")
+    ]
+    low, high = float(credible[0]), float(credible[-1])
+    if low == high:
+        return Fit(low, 0.0, low, high)
+    centre = float(credible.mean())
+    return Fit(centre, math.sqrt(np.square(credible - centre).mean()), low, high)
+
+
+@kernel
+def _standardise(
+    users: Array,
+    items: Array,
+    ratings: Array,
+    events: Array,
+    fit: Fit,
+    recent: Array,
+    seen: int,
+    surprised: bool,
+) -> tuple[int, int, bool]:
+    """Fill in targets up to the next refit. Returns how far it got, `seen` and `surprised`."""
+    per_spread = 1 / fit.spread if fit.spread > 0 else 0.0
+    low, high = (fit.low - fit.centre) * per_spread, (fit.high - fit.centre) * per_spread
+    floor, ceiling = max(2 * low - high, -_TARGET_LIMIT), min(2 * high - low, _TARGET_LIMIT)
+    period = 1
+    while period < _LONGEST_PERIOD and 8 * period <= seen:
+        period *= 2
+    for index in range(len(ratings)):
+        rating, event = ratings[index], events[index]
+        event.user, event.item = users[index], items[index]
+        event.past_user, event.past_item, event.past_target = VOID, VOID, 0
+        event.low, event.high = max(low, floor), min(high, ceiling)
+        if math.isnan(rating):
+            event.user, event.target = VOID, 0
+            continue
+        if per_spread == 0:
+            event.user = VOID
+        event.target = min(max((rating - fit.centre) * per_spread, floor), ceiling)
+        surprised |= rating < fit.low or rating > fit.high
+        recent[seen & (_RECENT - 1)] = rating
+        seen += 1
+        if seen & (period - 1) == 0 and (surprised or seen <= _RECENT or seen % _CHECK == 0):
+            return index + 1, seen, surprised
+    return len(ratings) + 1, seen, surprised
+
+
+class RatingScale(Stateful):
+    _recent: Rows = stored("recent")
+    _progress: _Progress = stored("progress")
+
+    def __init__(self) -> None:
+        self._recent = Rows(np.float64, size=_RECENT)
+        self._progress = _Progress()
+
+    @property
+    def fit(self) -> Fit:
+        return self._progress.fit
+
+    def standardise(
+        self, users: Array, items: Array, ratings: Array, events: Array
+    ) -> list[tuple[slice, Fit]]:
+        """Fill in `events`. Returns the fit for each stretch of them.
+
+        An event becomes void if its rating is NaN, or if all ratings so far were the same.
+        """
+        progress, stretches, start = self._progress, [], 0
+        first = progress.seen
+        while start < len(ratings):
+            length, progress.seen, progress.surprised = _standardise(
+                users[start:],
+                items[start:],
+                ratings[start:],
+                events[start:],
+                progress.fit,
+                self._recent.values,
+                progress.seen,
+                progress.surprised,
+            )
+            stretches.append((slice(start, start + length), progress.fit))
+            if (start := start + length) <= len(ratings):
+                self._refit()
+        self._recent.mark_ring(first, progress.seen)
+        return stretches
+
+    def _refit(self) -> None:
+        progress = self._progress
+        old, new = progress.fit, _fit(self._recent.values[: progress.seen])
+        # One user's long run of equal ratings says nothing about the scale.
+        moved = new.spread > 0 and not (
+            old.spread / _MISFIT < new.spread < old.spread * _MISFIT
+            and abs(new.centre - old.centre) < old.spread
+        )
+        if moved or progress.seen <= _RECENT or old.spread == 0:
+            progress.fit = new
+        else:
+            progress.fit = old._replace(low=min(old.low, new.low), high=max(old.high, new.high))
+        progress.surprised = False

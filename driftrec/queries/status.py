@@ -1,0 +1,113 @@
+"""How a model is doing now, and how it has done."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from driftrec.loop.blocks import Blocks
+from driftrec.loop.prequential import Loop
+from driftrec.loop.ranking import Hits
+from driftrec.loop.report import make_report
+from driftrec.loop.scores import Errors
+
+_LISTED_DRIFTS = 1000
+
+
+@dataclass(frozen=True)
+class Status:
+    """None where a figure does not apply. `window_` figures cover the latest events."""
+
+    task: str
+    events: int
+    rejected: int
+    users: int
+    items: int
+    rating_scale: tuple[float, float] | None
+    rmse: float | None
+    mae: float | None
+    baseline_rmse: float | None
+    window_rmse: float | None
+    window_baseline_rmse: float | None
+    recall_at_20: float | None
+    ndcg_at_20: float | None
+    window_recall_at_20: float | None
+    window_popular_recall_at_20: float | None
+    drifts: list[int]
+    """The event numbers of the latest 1,000."""
+    drift_count: int
+    tuning: list[str]
+    """The tasks whose tuner is trying candidates."""
+    hyperparameters: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A point for each block of events."""
+
+    events: list[int]
+    learner: list[float | None]
+    baseline: list[float | None]
+
+
+@dataclass(frozen=True)
+class Tuning:
+    at: int
+    task: str
+    reason: str
+    candidates: int
+    adopted: dict[str, float] | None
+
+
+@dataclass(frozen=True)
+class History:
+    rmse: Curve
+    """Beside biases only."""
+    recall_at_20: Curve
+    """Beside most popular."""
+    drifts: list[int]
+    tunings: list[Tuning]
+
+
+def make_status(loop: Loop) -> Status:
+    fit = loop.rating.scale.fit if loop.rating else None
+    hits = loop.ranking.windowed if loop.ranking else Hits()
+    known: dict[str, Any] = vars(make_report(loop)) | {
+        "task": loop.settings.task,
+        "users": len(loop.users),
+        "items": len(loop.items),
+        "rating_scale": (fit.low, fit.high) if fit and loop.scores.cumulative.ratings else None,
+        "window_recall_at_20": hits.recall,
+        "window_popular_recall_at_20": hits.popular_recall,
+        "drifts": loop.drifts[-_LISTED_DRIFTS:],
+        "drift_count": loop.counts.drifts,
+        "tuning": [task for task, tuner in loop.tuners.items() if tuner.phase == "searching"],
+    }
+    return Status(**{field.name: known[field.name] for field in dataclasses.fields(Status)})
+
+
+def _merged(blocks: Blocks, points: int) -> tuple[list[int], list[list[float]]]:
+    """The ends and sums of at most `points` runs of blocks, which stay put as blocks are added."""
+    rows = blocks.latest()
+    if not len(rows):
+        return [], []
+    run = 1 << ((len(rows) - 1) // points).bit_length()
+    first = int(blocks.cumulative[0] // rows[0, 1]) - len(rows)
+    rows = rows[-first % run :]
+    rows = rows[: len(rows) // run * run].reshape(-1, run, rows.shape[1])
+    return rows[:, -1, 0].astype(np.int64).tolist(), rows[:, :, 1:].sum(1).tolist()
+
+
+def make_history(loop: Loop) -> History:
+    ends, sums = _merged(loop.scores.blocks, points=160)
+    errors = [Errors(*each) for each in sums]
+    rmse = Curve(ends, [each.rmse for each in errors], [each.baseline_rmse for each in errors])
+    ends, sums = _merged(loop.ranking.blocks, points=64) if loop.ranking else ([], [])
+    hits = [Hits(*each) for each in sums]
+    recall = Curve(ends, [each.recall for each in hits], [each.popular_recall for each in hits])
+    tunings = [
+        Tuning(each.at, each.task, each.reason, len(each.candidates), each.adopted)
+        for each in loop.decisions
+    ]
+    return History(rmse, recall, loop.drifts[-_LISTED_DRIFTS:], tunings)

@@ -1,0 +1,76 @@
+"""The API's side of Kafka: it sends writes, and measures how far behind the replica is."""
+
+import logging
+import threading
+
+from driftrec.errors import DriftrecError, UnavailableError
+from driftrec.events.batch import Batch
+from driftrec.events.validity import refuse_faults
+from driftrec.kafka.cluster import Cluster
+from driftrec.kafka.topics import control_topic
+from driftrec.producers.control import ControlWriter
+from driftrec.serving.replica import Replica
+from driftrec.store.format import Manifest
+
+_LOG = logging.getLogger(__name__)
+_PERIOD, _RETRY = 1.0, 0.2
+_WAIT_FOR_TOPIC = 3.0
+
+
+def check_topic(manifest: Manifest | None, topic: str) -> None:
+    if manifest and manifest.topic != topic:
+        raise DriftrecError(
+            f"The state has learned from topic {manifest.topic}, so writes for {topic} would "
+            "never reach it. Correct --topic."
+        )
+
+
+class KafkaWriter:
+    """Reads never wait for it, so they go on while Kafka is away."""
+
+    def __init__(self, cluster: Cluster, topic: str, replica: Replica) -> None:
+        self.lag: int | None = None
+        """Messages that the replica's model has not learned. None if that is not known."""
+        self.trouble: str | None = None
+        self._cluster, self._topic, self._replica = cluster, topic, replica
+        self._writer: ControlWriter | None = None
+        self._connected = threading.Event()
+
+    def write(self, batch: Batch) -> None:
+        """Returns once Kafka has all of the events."""
+        refuse_faults(batch)
+        check_topic(self._replica.manifest, self._topic)
+        self._connected.wait(_WAIT_FOR_TOPIC)
+        if not self._writer:
+            raise UnavailableError(self.trouble or "Kafka has not answered yet.")
+        self._writer.write(batch)
+
+    def watch(self, stop: threading.Event) -> None:
+        while not stop.is_set():
+            try:
+                self._connect()
+                self.lag, self.trouble = self._measure_lag(), None
+            except DriftrecError as error:
+                if not self.trouble:
+                    _LOG.warning("%s Trying again.", error)
+                self.lag, self.trouble = None, str(error)
+            stop.wait(_PERIOD if self._writer else _RETRY)
+
+    def _connect(self) -> None:
+        if not self._writer:
+            if not self._cluster.facts(self._topic):
+                raise UnavailableError(f"There is no topic {self._topic}.")
+            self._writer = ControlWriter(self._cluster, self._topic)
+            self._connected.set()
+
+    def _measure_lag(self) -> int | None:
+        lag = 0
+        for topic in (self._topic, control_topic(self._topic)):
+            facts = self._cluster.facts(topic)
+            ends = self._cluster.offsets(topic, range(facts.partitions), "latest") if facts else []
+            if not (offsets := self._replica.offsets):
+                return None
+            progress = offsets.topics.get(topic)
+            learned = sum(position.offset for position in progress.positions) if progress else 0
+            lag += max(sum(ends) - learned, 0)
+        return lag

@@ -1,7 +1,0 @@
-import pytest
-from learner_examples import GPU, use_device
-
-
-@pytest.fixture(params=[GPU])
-def gpu(request, monkeypatch):
-    return use_device(request.param, monkeypatch)

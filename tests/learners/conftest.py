@@ -1,7 +1,0 @@
-import pytest
-from learner_examples import GPU, use_device
-
-
-@pytest.fixture(params=["cpu", GPU])
-def device(request, monkeypatch):
-    return use_device(request.param, monkeypatch)

@@ -1,0 +1,60 @@
+"""The simulator accepts code that the compiler rejects, and hides what the compiler makes of it."""
+
+import re
+from types import SimpleNamespace
+
+import numba
+import pytest
+import torch
+from numba import cuda
+from numba.cuda.core import config
+
+from driftrec.models.rating.cuda import learner as on_gpu
+from driftrec.models.rating.cuda.device import Gpu, Simulator
+from driftrec.models.rating.cuda.shares import span_for
+from driftrec.models.rating.cuda.sweep import SIGNATURE, Design, make_sweep
+from tests.support.learners import LATE, make_events, new_learner
+
+pytestmark = pytest.mark.skipif(
+    bool(config.ENABLE_CUDASIM), reason="NUMBA_ENABLE_CUDASIM replaces the GPU's compiler"
+)
+
+
+@pytest.mark.parametrize(("kind", "size"), [("kalman", 128), ("sgd", 128), ("kalman", 1024)])
+def test_the_kernel_compiles_for_an_h100(kind, size, monkeypatch):
+    # numba-cuda asks for a device whenever it compiles a function that a kernel calls.
+    h100 = SimpleNamespace(compute_capability=(9, 0))
+    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: h100)
+    learner, span = new_learner(kind), span_for(size, Gpu.warp_size)
+    source = make_sweep(Design(learner.FORMULAS, learner.PLANES, learner.shared.size, span, 16))
+    ptx, _ = cuda.compile(source, SIGNATURE, device=False, abi="numba", cc=(9, 0))
+
+    assert ".target sm_90" in ptx
+    assert "shfl.sync.bfly" in ptx and "ld.global.v4" in ptx
+    # An exception would be a second way out, and a thread that took it would miss barriers.
+    assert len(re.findall(r"\bret;", ptx)) == 1 and not re.search(r"\b(call|trap|exit)\b", ptx)
+    # A formula that slipped into float64 would need one of these.
+    assert not re.search(r"\b(div|rcp|sqrt)\.rn\.f64", ptx)
+    assert sum(map(int, re.findall(r"\.shared .*\[(\d+)\];", ptx))) <= 48 * 1024
+    if size <= 128:
+        assert ".local" not in ptx, "a thread's shares no longer stay in registers"
+
+
+def test_launches_pass_what_the_kernel_is_compiled_for(monkeypatch):
+    launches = []
+
+    class Recorder(Simulator):
+        def launch(self, design, candidates, *arguments):
+            launches.append([a.numpy() if torch.is_tensor(a) else a for a in arguments])
+
+    monkeypatch.setattr(on_gpu, "open_gpu", Recorder)
+    learner, events = new_learner("kalman", "cuda"), make_events(9)
+    candidates = [learner.settings.model_copy(update={"embedding_size": k}) for k in (4, 48)]
+    learner.try_out(candidates, events, LATE, slice(3, None), 2, SimpleNamespace(is_set=bool))
+    learner.learn(events, 0)
+    expected = numba.core.sigutils.normalize_signature(SIGNATURE)[0]
+    assert [tuple(map(numba.typeof, launch)) for launch in launches] == [expected] * 2
+    for users, items, _, priors, *_ in launches:
+        assert not any(
+            rows.ctypes.data % 16 or rows.shape[-1] % 4 for rows in (users, items, priors)
+        )
