@@ -63,7 +63,7 @@ def run_loop(table: pa.Table, settings: dict[str, Any]) -> Trace:
     with closing(Loop(make_settings(settings))) as loop:
         trace = Trace(loop)
         for batch in table.to_batches():
-            loop.process(batch)
+            trace.process(batch)
     return trace
 
 

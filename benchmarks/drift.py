@@ -36,7 +36,7 @@ def follow(preset: str, changes: dict, seed: int) -> tuple[Trace, list[int]]:
     with closing(Loop(settings)) as loop:
         trace = Trace(loop)
         for batch in stream:
-            loop.process(batch)
+            trace.process(batch)
     return trace, stream.drifts(stream.total)
 
 

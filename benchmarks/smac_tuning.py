@@ -11,6 +11,7 @@ from ConfigSpace import ConfigurationSpace, Float, Integer
 from smac import HyperparameterOptimizationFacade, Scenario
 
 from benchmarks.common import rmse
+from driftrec.evaluation.trace import Trace
 from driftrec.loop.prequential import Loop
 from driftrec.loop.scores import Errors
 from driftrec.models.space import Range, SizeRange
@@ -78,17 +79,19 @@ def rerun_on_drift(
     blocks, settings, born, active = {}, learner | STATIC, 0, 0
     while active < len(table):
         with closing(Loop(make_settings(settings))) as loop:
-            own: dict[int, Errors] = {}
-            loop.on_block, drift = own.__setitem__, math.inf if active else 0
+            trace = Trace(loop)
+            drift = math.inf if active else 0
             for start in range(born, len(table), window):
                 if start >= drift + window:
                     break
                 for batch in table[start : start + window].to_batches():
-                    loop.process(batch)
+                    trace.process(batch)
                 if drift == math.inf and loop.drifts and born + loop.drifts[-1] > active:
                     drift = start + window
         end = min(drift + window, len(table))
-        blocks |= {born + at: sums for at, sums in own.items() if active < born + at <= end}
+        blocks |= {
+            born + at: sums for at, sums in trace.blocks.items() if active < born + at <= end
+        }
         if end < len(table):
             settings = configure(table[drift:end], learner, trials)
         born, active = drift, end

@@ -3,6 +3,7 @@ import math
 import signal
 import time
 from contextlib import ExitStack
+from functools import partial
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
@@ -76,7 +77,6 @@ def demo(
     with ExitStack() as stack:
         state = stack.enter_context(TemporaryDirectory(prefix="driftrec-demo-"))
         cluster = EmbeddedCluster()
-        trainer = Trainer(settings, cluster, _TOPIC, open_blobs(state))
         for choice in [_USUAL_PORT, 0] if port is None else [port]:
             try:
                 url = stack.enter_context(serving(open_blobs(state), cluster, _TOPIC, port=choice))
@@ -87,7 +87,8 @@ def demo(
         console.print(f"The live page is at {url}")
         view = View(f"{source_name}, live at {url}")
         tell = view.news.append if console.is_terminal else console.print
-        trainer.on_start = lambda loop: tell_news(loop, tell)
+        blobs = open_blobs(state)
+        trainer = Trainer(settings, cluster, _TOPIC, blobs, tell=partial(tell_news, tell))
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: trainer.stop.set())
         titles, events = [title_events(source_name)], paced(source, rate, None)

@@ -6,15 +6,14 @@ from typing import TYPE_CHECKING
 from driftrec.cli.output import shown
 
 if TYPE_CHECKING:
-    from driftrec.loop.prequential import Loop
-    from driftrec.tuner.tuner import Decision
+    from driftrec.loop.news import News
 
 
-def tell_news(loop: "Loop", tell: Callable[[str], None]) -> None:
-    def tell_decision(decision: "Decision") -> None:
+def tell_news(tell: Callable[[str], None], news: "News") -> None:
+    lines = [(number, "drift") for number in news.drifts]
+    for decision in news.decisions:
         result = f"adopted {shown(decision.adopted)}" if decision.adopted else "kept the settings"
         tried = f"tried {len(decision.candidates)} for {decision.task} ({decision.reason})"
-        tell(f"Event {decision.at:,}: {tried}, {result}.")
-
-    loop.on_decision = tell_decision
-    loop.on_drift = lambda number: tell(f"Event {number:,}: drift.")
+        lines.append((decision.at, f"{tried}, {result}"))
+    for number, text in sorted(lines):
+        tell(f"Event {number:,}: {text}.")

@@ -1,5 +1,6 @@
 import logging
 import signal
+from functools import partial
 from typing import Annotated
 
 from typer import Option
@@ -63,8 +64,8 @@ def train(
     )
     options = ReadOptions(_starting_point(start), skip_lost)
     blobs = open_blobs(state, settings.checkpoint.lease)
-    trainer = Trainer(settings, Cluster(brokers, settings.kafka), topic, blobs, options)
-    trainer.on_start = lambda loop: tell_news(loop, _LOG.info)
+    cluster = Cluster(brokers, settings.kafka)
+    trainer = Trainer(settings, cluster, topic, blobs, options, partial(tell_news, _LOG.info))
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: trainer.stop.set())
     with serve_probes(trainer, metrics_host, metrics_port) as port:

@@ -34,6 +34,11 @@ class Checkpointer:
         self._took, self._ended_at = 0.0, -math.inf
         self._released_at = 0
 
+    def note_erasures(self, tombstones: list[tuple[int, int]]) -> None:
+        """The store is to be purged of these users."""
+        if self._saver:
+            self._saver.note_erasures(tombstones)
+
     def consider(self, polled: Polled) -> None:
         """Checkpoint if it is time. All the events of `polled` have been learned."""
         settings, began = self._settings, time.monotonic()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import get_args
 
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -13,8 +13,6 @@ from driftrec.loop.ranking import RankingTask
 from driftrec.loop.seeded.summary import SeedSummary, summarise
 from driftrec.tables.stored import state_bytes
 from driftrec.tuner.tuner import Phase
-
-LATENCY_BUCKETS = [float(f"{digit}e{power}") for power in range(-4, 1) for digit in (1, 2.5, 5)]
 
 Values = float | Mapping[str, float | None]
 
@@ -126,8 +124,4 @@ class _TrainerCollector(Collector):
 def observe(trainer: Trainer, registry: CollectorRegistry) -> None:
     registry.register(_TrainerCollector(trainer.status))
     ProcessCollector(registry=registry)
-    meaning = "Time to learn a batch."
-    latency = Histogram(
-        "driftrec_batch_seconds", meaning, registry=registry, buckets=LATENCY_BUCKETS
-    )
-    trainer.on_batch = latency.observe
+    registry.register(trainer.status.batch_seconds)

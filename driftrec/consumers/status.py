@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
+from prometheus_client import Histogram
+
 from driftrec.errors import RefusedError, UnavailableError
 from driftrec.loop.prequential import Loop
 from driftrec.state.root import TopicProgress
@@ -16,6 +18,14 @@ Service = Literal["kafka", "store"]
 
 _LOG = logging.getLogger(__name__)
 _RETRY, _REMINDER = 0.5, 60.0
+
+
+LATENCY_BUCKETS = [float(f"{digit}e{power}") for power in range(-4, 1) for digit in (1, 2.5, 5)]
+
+
+def _batch_histogram() -> Histogram:
+    meaning = "Time to learn a batch."
+    return Histogram("driftrec_batch_seconds", meaning, registry=None, buckets=LATENCY_BUCKETS)
 
 
 class StoppedError(Exception):
@@ -38,6 +48,7 @@ class TrainerStatus:
     checkpoint_bytes: int = 0
     checkpointed_at: float = 0
     fallbacks: int = 0
+    batch_seconds: Histogram = field(default_factory=_batch_histogram)
 
 
 class RetryPolicy:

@@ -17,6 +17,7 @@ from driftrec.consumers.status import RetryPolicy, StoppedError, TrainerStatus
 from driftrec.errors import DriftrecError, RefusedError, UnavailableError
 from driftrec.events.wire.decoder import Decoder
 from driftrec.kafka.cluster import Cluster
+from driftrec.loop.news import News
 from driftrec.loop.prequential import Loop, warm_up
 from driftrec.loop.report import Report, make_report
 from driftrec.settings import Settings
@@ -35,7 +36,7 @@ _COLLECT_EVERY = 60.0
 
 
 class Trainer:
-    """Without `blobs`, nothing is saved."""
+    """Learns from a topic and checkpoints to `blobs`, if any. It passes its news to `tell`."""
 
     def __init__(
         self,
@@ -44,12 +45,12 @@ class Trainer:
         topic: str,
         blobs: Blobs | None,
         options: ReadOptions | None = None,
+        tell: Callable[[News], None] = lambda news: None,
     ) -> None:
         self.status = TrainerStatus()
         self.stop = threading.Event()
         """Set this to make `run` checkpoint and return."""
-        self.on_start: Callable[[Loop], None] = lambda loop: None
-        self.on_batch: Callable[[float], None] = lambda seconds: None
+        self._tell = tell
         self._settings, self._cluster, self._topic = settings, cluster, topic
         self._blobs, self._options = blobs, options or ReadOptions()
         self._decoder = Decoder(settings.input)
@@ -131,9 +132,6 @@ class Trainer:
             settings.checkpoint, state, saver, reader, self.status, self._retries
         )
         with closing(reader), closing(loop):
-            if saver:
-                loop.on_erasure = saver.note_erasures
-            self.on_start(loop)
             self.status.role, self.status.loop = "training", loop
             _LOG.info("Learning from %s, after %s events.", self._topic, f"{resumed_from:,}")
             started = time.perf_counter()
@@ -156,9 +154,10 @@ class Trainer:
         with closing(one_ahead(polls(), lambda _: reader.has_large_messages)) as fetched:
             for polled in fetched:
                 if len(polled.batch):
-                    began = time.monotonic()
-                    loop.process(polled.batch)
-                    self.on_batch(time.monotonic() - began)
+                    with self.status.batch_seconds.time():
+                        news = loop.process(polled.batch).news
+                    checkpointer.note_erasures(news.erasures)
+                    self._tell(news)
                     self._retries.fatal = ()
                 self.status.lag, self.status.progress = polled.lag, polled.offsets.topics
                 self._retries.note("kafka", reader.trouble)

@@ -90,7 +90,7 @@ def run_through(
         )
         started = time.perf_counter()
         for batch in batches:
-            processed = loop.process(batch)
+            processed = trace.process(batch)
             if writer:
                 kept = ~processed.seen
                 kept[list(processed.faults)] = False

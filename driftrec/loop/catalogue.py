@@ -80,15 +80,14 @@ class Catalogue(Stateful):
                 self._sweep()
             start = part.stop
 
-    def link(self, ids: pa.StringArray, rows: Array) -> tuple[Array, Array]:
-        """Join the model's rows to their entries. Returns those that have one, and if hidden."""
+    def link(self, ids: pa.StringArray, rows: Array) -> None:
+        """Join the model's rows to their entries."""
         entries = self.ids.find(ids)
         found = (entries != UNKNOWN) & (rows != UNKNOWN)
         rows, entries = rows[found], entries[found]
         self.links.grow(int(rows.max(initial=-1)) + 1)
         new = self.links.values[rows] == 0
         self.links.put(rows[new], entries[new] + 1)
-        return rows, self.entries.values["hidden"][entries]
 
     def unlinked(self, rows: Array) -> Array:
         """The indices of those of the model's `rows` that are joined to no entry."""

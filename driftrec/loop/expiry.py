@@ -3,11 +3,10 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field
 
 from driftrec.compute.jit import Array
-from driftrec.events.batch import numbers
+from driftrec.models.events import NO_TIME, Events
 from driftrec.tables.rows import Rows
 from driftrec.tables.stored import Stateful, stored
 
@@ -87,11 +86,11 @@ class Expiry(Stateful):
         if not self.enabled:
             self._clock = _Clock()
 
-    def see(self, users: Array, items: Array, timestamps: pa.Array) -> None:
+    def see(self, events: Events) -> None:
         if self.enabled:
-            self._users.see(users)
-            self._items.see(items)
-            latest = numbers(timestamps.drop_null()[-_SAMPLE:], 0).tolist()
+            self._users.see(events.users)
+            self._items.see(events.items)
+            latest = events.times[events.times != NO_TIME][-_SAMPLE:].tolist()
             self._clock.times = (self._clock.times + latest)[-_SAMPLE:]
 
     def idle_rows(self) -> tuple[Array, Array]:

@@ -1,7 +1,7 @@
 """The prequential loop: predict each event, score it, then learn from it. It does no I/O."""
 
 import importlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -16,12 +16,14 @@ from driftrec.events.batch import Batch, Kind, make_batch, numbers
 from driftrec.events.validity import find_faults
 from driftrec.loop.catalogue import Catalogue
 from driftrec.loop.expiry import Expiry
+from driftrec.loop.news import News
 from driftrec.loop.ranking import RankingTask
 from driftrec.loop.rating import Rated, RatingTask
 from driftrec.loop.scores import Errors, Scores
 from driftrec.loop.seeded.prefix import Prefix
 from driftrec.loop.settings import LoopSettings
 from driftrec.loop.tombstones import Tombstones
+from driftrec.models.events import NO_TIME, Events
 from driftrec.models.space import Hyperparameters
 from driftrec.nesting import flattened
 from driftrec.tables.ids import UNKNOWN, IdTable, fingerprints
@@ -33,6 +35,8 @@ _KEPT_DRIFTS = 10_000
 
 
 class Processed(NamedTuple):
+    """What became of a batch."""
+
     predictions: Array
     """One for each event given. NaN where it had no rating or was skipped."""
     ranks: Array
@@ -41,19 +45,20 @@ class Processed(NamedTuple):
     """Why events were skipped, by their index."""
     seen: Array
     """Whether each event was skipped because the seed has seen it."""
+    news: News
 
 
 class _Step(NamedTuple):
-    batch: Batch
-    users: Array
-    items: Array
-    ratings: Array
+    events: Events
+    item_ids: pa.StringArray
     rated: Rated | None
     has_new_items: bool
 
 
 @dataclass
 class Counts:
+    """Totals over the life of a state."""
+
     events: int = 0
     rejected: int = 0
     drifts: int = 0
@@ -76,7 +81,10 @@ def _cut(length: int, places: Iterable[int]) -> list[slice]:
 
 
 class Loop(Stateful):
-    """Its state depends on the settings and the events alone, however they are cut into batches."""
+    """The tasks of one stream, with its ids and its catalogue.
+
+    Its state depends on the settings and the events alone, however they are cut into batches.
+    """
 
     counts: Counts = stored("counts")
     _drifts: _Drifts = stored("drifts")
@@ -93,28 +101,25 @@ class Loop(Stateful):
 
     def __init__(self, settings: LoopSettings) -> None:
         self.settings = settings
-        self.on_block: Callable[[int, Errors], None] = lambda end, errors: None
-        self.on_drift: Callable[[int], None] = lambda number: None
-        self.on_decision: Callable[[Decision], None] = lambda decision: None
-        self.on_erasure: Callable[[list[tuple[int, int]]], None] = lambda tombstones: None
-        self.counts, self._drifts = Counts(), _Drifts()
-        self.users, self.items = IdTable(), IdTable()
+        self.counts = Counts()
+        self._drifts = _Drifts()
+        self.users = IdTable()
+        self.items = IdTable()
         self.catalogue = Catalogue()
         self.rating = RatingTask(settings) if settings.task != "ranking" else None
         self.scores = self.rating.scores if self.rating else Scores()
-        self.ranking = RankingTask(settings) if settings.task != "rating" else None
-        if self.ranking:
-            self.ranking.on_loss = self._end_ranking_block
-        self._tasks = [task for task in (self.rating, self.ranking) if task]
-        self.member = next((task.member for task in self._tasks if task.member), None)
-        self.prefix = Prefix(origin) if (origin := settings.seeding.origin) else None
-        tuned = [*self._tasks, *filter(None, [self.member])]
+        self.ranking = RankingTask(settings, self.catalogue) if settings.task != "rating" else None
+        tasks = [task for task in (self.rating, self.ranking) if task]
+        self.member = next((task.member for task in tasks if task.member), None)
+        origin = settings.seeding.origin
+        self.prefix = Prefix(origin) if origin else None
+        tuned = [*tasks, self.member] if self.member else [*tasks]
         self.tuners: dict[str, Tuner] = {each.tuner.task: each.tuner for each in tuned}
-        for tuner in self.tuners.values():
-            tuner.on_decision = lambda decision: self.on_decision(decision)
-        self._detector, self._ranking_detector = DriftDetector(), DriftDetector()
+        self._detector = DriftDetector()
+        self._ranking_detector = DriftDetector()
         self._tombstones = Tombstones()
         self._expiry = Expiry(settings.expiry)
+        self._news = News()
 
     @property
     def drifts(self) -> list[int]:
@@ -147,6 +152,7 @@ class Loop(Stateful):
         }
 
     def process(self, batch: Batch) -> Processed:
+        self._news = News()
         faults = find_faults(batch)
         self.counts.rejected += len(faults)
         results = np.full((2, len(batch)), np.nan)
@@ -158,13 +164,12 @@ class Loop(Stateful):
             if kinds[part.start] == Kind.ERASE:
                 self._erase(batch[part])
             elif kinds[part.start] != Kind.RATING:
-                self.catalogue.write(batch[part], rows := self.items.find(batch[part]["item"]))
-                self._link_items(batch[part]["item"], rows)
+                self.catalogue.write(batch[part], self.items.find(batch[part]["item"]))
             else:
                 if self.prefix:
                     self.prefix.skip(batch[part], wanted[part], seen[part])
                 self._learn_wanted(batch[part], wanted[part], results[:, part])
-        return Processed(results[0], results[1], faults, seen)
+        return Processed(results[0], results[1], faults, seen, self._news)
 
     def forget_scores(self) -> None:
         """Report only on the events from here on."""
@@ -187,20 +192,16 @@ class Loop(Stateful):
             self._forget_users(part[np.isin(fingerprints(self.users.text(part)), erased)])
         self._tombstones.add(tombstones)
 
-    def _link_items(self, ids: pa.StringArray, rows: Array) -> None:
-        rows, hidden = self.catalogue.link(ids, rows)
-        if self.ranking:
-            self.ranking.hide(rows, hidden)
-
     def _erase(self, batch: Batch) -> None:
-        rows, times = self.users.find(batch["user"]), numbers(batch["timestamp"], 0)
+        rows = self.users.find(batch["user"])
+        times = numbers(batch["timestamp"], 0)
         self._forget_users(np.unique(rows[rows != UNKNOWN]))
         tombstones = list(zip(fingerprints(batch["user"]).tolist(), times.tolist(), strict=True))
         self._tombstones.add(tombstones)
         if self.prefix:
             self.prefix.erase(batch["user"])
         self.counts.erasures += len(batch)
-        self.on_erasure(tombstones)
+        self._news.erasures += tombstones
 
     def _forget_users(self, rows: Array) -> None:
         self.forget(rows, rows[:0])
@@ -214,45 +215,62 @@ class Loop(Stateful):
             self.items.release(items)
 
     def _learn_wanted(self, batch: Batch, wanted: Array, results: Array) -> None:
-        if len(erased := self._tombstones.covered(batch, wanted)):
-            self.counts.erased_events += len(erased)
-            wanted[erased] = False
-        whole = wanted.all()
-        batch = batch if whole else batch.filter(wanted)
-        made, first = results if whole else np.full((2, len(batch)), np.nan), self.counts.events
+        erased = self._tombstones.covered(batch, wanted)
+        self.counts.erased_events += len(erased)
+        wanted[erased] = False
+        if wanted.all():
+            self._learn_all(batch, results)
+        else:
+            kept = np.full((len(results), np.count_nonzero(wanted)), np.nan)
+            self._learn_all(batch.filter(wanted), kept)
+            results[:, wanted] = kept
+
+    def _learn_all(self, batch: Batch, results: Array) -> None:
+        first = self.counts.events
         parts = _cut(len(batch), range(STEP - first % STEP, len(batch), STEP))
         steps = (self._prepare(batch[part], first + part.start) for part in parts)
         # Expiry frees rows between steps, so then no step can be prepared early.
         early = len(parts) > 1 and not self._expiry.enabled
         for part, step in zip(parts, one_ahead(steps, lambda _: early), strict=True):
-            self._learn(step, *made[:, part])
-        if not whole:
-            results[:, wanted] = made
+            self._learn(step, *results[:, part])
 
     def _prepare(self, batch: Batch, first: int) -> _Step:
         known_items = len(self.items)
-        users, items = self.users.add(batch["user"]), self.items.add(batch["item"])
-        ratings = numbers(batch["rating"], np.nan)
-        rated = self.rating.prepare(users, items, ratings, first) if self.rating else None
-        return _Step(batch, users, items, ratings, rated, len(self.items) > known_items)
+        events = Events(
+            first=first,
+            users=self.users.add(batch["user"]),
+            items=self.items.add(batch["item"]),
+            ratings=numbers(batch["rating"], np.nan),
+            times=numbers(batch["timestamp"], NO_TIME),
+        )
+        rated = self.rating.prepare(events) if self.rating else None
+        return _Step(events, batch["item"], rated, len(self.items) > known_items)
 
     def _learn(self, step: _Step, predictions: Array, ranks: Array) -> None:
-        first = self.counts.events
+        events = step.events
         if step.has_new_items and len(self.catalogue):
-            unlinked = self.catalogue.unlinked(step.items)
-            self._link_items(step.batch["item"].take(unlinked), step.items[unlinked])
+            unlinked = self.catalogue.unlinked(events.items)
+            self.catalogue.link(step.item_ids.take(unlinked), events.items[unlinked])
         if self.rating and step.rated:
-            for end, errors in self.rating.learn(step.rated, first, predictions):
+            for end, errors in self.rating.learn(events, step.rated, predictions):
                 self._end_block(end, errors)
         if self.ranking:
-            self.ranking.learn(step.users, step.items, step.ratings, first, ranks)
-        self._expiry.see(step.users, step.items, step.batch["timestamp"])
-        self.counts.events += len(step.batch)
+            finished = self.ranking.learn(events, ranks)
+            self._news.hits |= finished.hits
+            for end, loss in finished.losses.items():
+                self._end_ranking_block(end, loss)
+        self._expiry.see(events)
+        self.counts.events += len(events.users)
         if self.counts.events % STEP == 0:
-            self._drifts.rated_lately = self._drifts.rated_until > self.counts.events - STEP
-            for tuner in self.tuners.values():
-                tuner.end_step(self.counts.events)
-            self._expire()
+            self._end_step()
+        for tuner in self.tuners.values():
+            self._news.decisions += tuner.take_new_decisions()
+
+    def _end_step(self) -> None:
+        self._drifts.rated_lately = self._drifts.rated_until > self.counts.events - STEP
+        for tuner in self.tuners.values():
+            tuner.end_step(self.counts.events)
+        self._expire()
 
     def _expire(self) -> None:
         users, items = self._expiry.idle_rows()
@@ -268,7 +286,7 @@ class Loop(Stateful):
         self._drifts.rated_until = end
         if self._detector.update((errors.capped_squared / errors.ratings) ** 0.5):
             self._drift(end)
-        self.on_block(end, errors)
+        self._news.errors[end] = errors
 
     def _end_ranking_block(self, end: int, loss: float) -> None:
         """Where ratings are plenty, their errors speak for both tasks."""
@@ -280,7 +298,7 @@ class Loop(Stateful):
         self._drifts.latest = sorted([*self.drifts[1 - _KEPT_DRIFTS :], number])
         for tuner in self.tuners.values():
             tuner.notice_drift()
-        self.on_drift(number)
+        self._news.drifts.append(number)
 
 
 def warm_up(settings: LoopSettings) -> None:

@@ -1,6 +1,5 @@
 """The ranking task: its learner and tuner, and prequential Recall@20 and NDCG@20."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,12 +8,15 @@ import numpy as np
 from driftrec.compute.draws import random_key, uniform
 from driftrec.compute.jit import Array, kernel
 from driftrec.loop.blocks import Blocks
+from driftrec.loop.catalogue import Catalogue
 from driftrec.loop.scores import BLOCK
 from driftrec.loop.seeded.ranking import RankingMember
 from driftrec.loop.settings import LoopSettings
+from driftrec.models.events import Events
 from driftrec.models.ranking.examples import Examples
 from driftrec.models.ranking.ranker import Ranker
 from driftrec.models.ranking.ranks import LISTED, MISSED, SHORTLIST, Mask, RankedBatch, link_fresh
+from driftrec.models.ranking.rules import mark_hidden
 from driftrec.tables.rows import VOID, Rows
 from driftrec.tables.stored import Stateful, stored
 from driftrec.tuner.tuner import Tuner
@@ -66,6 +68,13 @@ def _sample(key: int, first: int, weights: Array, sampled: Array) -> None:
         sampled[index] &= uniform(key, first + index) * weights[index] < 1
 
 
+class Finished(NamedTuple):
+    """The blocks that some events completed, by the event number at which each ended."""
+
+    hits: dict[int, Hits]
+    losses: dict[int, float]
+
+
 @dataclass
 class _Progress:
     swept_at: int = 0
@@ -75,22 +84,18 @@ class RankingTask(Stateful):
     examples: Examples = stored("examples")
     learner: Ranker = stored("learner")
     tuner: Tuner = stored("tuner")
-    hidden: Rows = stored("hidden", per="item")
     blocks: Blocks = stored("blocks")
     _losses: Blocks = stored("losses")
     _progress: _Progress = stored("progress")
     member: RankingMember | None = stored("member")
 
-    def __init__(self, settings: LoopSettings) -> None:
-        self.on_hits: Callable[[int, Hits], None] = lambda end, hits: None
-        self.on_loss: Callable[[int, float], None] = lambda end, mean_loss: None
+    def __init__(self, settings: LoopSettings, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
         self.settings = settings.ranking
         self.examples = Examples(self.settings.repeats, random_key(settings.random_seed, "rivals"))
         self.learner = Ranker(self.settings, random_key(settings.random_seed, "ranker"))
         self.tuner = Tuner("ranking", settings.tuner.for_ranker(), self.learner)
         self.member = RankingMember.of(settings)
-        self.hidden = Rows(np.uint8)
-        """For each item row, 1 if it must not be recommended."""
         self._key = random_key(settings.random_seed, "sample")
         self.blocks = Blocks(len(Hits._fields), _RANKED_BLOCK)
         self._losses, self._progress = Blocks(2, BLOCK), _Progress()
@@ -105,8 +110,9 @@ class RankingTask(Stateful):
         """Over the last 2,048 to 2,303 ranked events."""
         return Hits(*self.blocks.windowed)
 
-    def learn(self, users: Array, items: Array, ratings: Array, first: int, ranks: Array) -> None:
+    def learn(self, events: Events, ranks: Array) -> Finished:
         """Fill in `ranks` for the sampled events, with infinity where no list had the item."""
+        first, users, items, ratings, _ = events
         least, count = self.settings.liked_from, len(users)
         liked = np.ones(count, bool) if least is None else ~(ratings < least)
         examples, fresh, catalogue = self.examples.draw(users, items, liked, first)
@@ -119,8 +125,9 @@ class RankingTask(Stateful):
         _sample(self._key, first, weights, ranked.sampled)
         self._coming.grow(int(users.max()) + 1)
         link_fresh(users, fresh, self._coming.values, ranked.next_fresh)
-        self.hidden.grow(int(catalogue[-1]))
-        mask = Mask(self.hidden.used, self.examples.seen.sets(), self.settings.repeats)
+        barred = np.zeros(catalogue[-1] if ranked.sampled.any() else 0, np.uint8)
+        mark_hidden(self._catalogue.links.used, self._catalogue.entries.values, barred)
+        mask = Mask(barred, self.examples.seen.sets(), self.settings.repeats)
 
         def learn_part(events: Array, number: int) -> Array:
             rest = RankedBatch(*(column[number - first :] for column in ranked))
@@ -131,23 +138,18 @@ class RankingTask(Stateful):
             member.learn(users, examples["user"], catalogue, ranked, first)
         sampled, learned = np.flatnonzero(ranked.sampled), np.flatnonzero(examples["user"] != VOID)
         ranks[sampled] = np.where(ranked.ranks[sampled] == MISSED, np.inf, ranked.ranks[sampled])
-        self._score(
+        hits = self._score(
             first + sampled, weights[sampled], ranked.ranks[sampled], ranked.popular_ranks[sampled]
         )
-        for end, (events, loss) in self._losses.add(first + learned, losses[learned]):
-            self.on_loss(end, loss / events)
+        blocks = self._losses.add(first + learned, losses[learned])
+        return Finished(hits, {end: loss / length for end, (length, loss) in blocks})
 
-    def _score(self, numbers: Array, weights: Array, *rankings: Array) -> None:
+    def _score(self, numbers: Array, weights: Array, *rankings: Array) -> dict[int, Hits]:
         columns = [weights]
         for ranks in rankings:
             gains = _GAINS.take(ranks, mode="clip")
             columns += [weights * (gains > 0), weights * gains]
-        for end, sums in self.blocks.add(numbers, *columns):
-            self.on_hits(end, Hits(*sums))
-
-    def hide(self, items: Array, hidden: Array) -> None:
-        self.hidden.grow(int(items.max(initial=-1)) + 1)
-        self.hidden.put(items, hidden)
+        return {end: Hits(*sums) for end, sums in self.blocks.add(numbers, *columns)}
 
     def can_release(self, items: int, number: int) -> bool:
         """Whether forgetting this many items is worth its cost by event `number`."""

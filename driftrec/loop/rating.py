@@ -10,6 +10,7 @@ from driftrec.compute.jit import Array
 from driftrec.loop.scores import Errors, Scores
 from driftrec.loop.seeded.rating import RatingMember
 from driftrec.loop.settings import LoopSettings
+from driftrec.models.events import Events
 from driftrec.models.rating.baseline import Baseline
 from driftrec.models.rating.events import EVENT
 from driftrec.models.rating.factorisation import AnyFactorisation
@@ -24,10 +25,8 @@ from driftrec.tuner.tuner import Tuner
 class Rated(NamedTuple):
     """All that can be known of some events without asking the learner."""
 
-    users: Array
-    items: Array
-    ratings: Array
-    events: Array
+    examples: Array
+    """The events as the learner takes them."""
     fits: list[tuple[slice, Fit]]
     baseline: Array
     """Its predictions, on the unit scale."""
@@ -62,26 +61,27 @@ class RatingTask(Stateful):
         self.member = RatingMember.of(settings)
         self.scores, self._intervals = Scores(), Intervals()
 
-    def prepare(self, users: Array, items: Array, ratings: Array, first: int) -> Rated:
+    def prepare(self, events: Events) -> Rated:
         """This may run while the events before these are being learned."""
-        events = np.empty(len(users), EVENT)
-        fits = self.scale.standardise(users, items, ratings, events)
+        examples = np.empty(len(events.users), EVENT)
+        fits = self.scale.standardise(events.users, events.items, events.ratings, examples)
         if self._rehearsing:
-            self._history.draw(events, first)
-        self._baseline.users.grow(int(users.max()) + 1)
-        self._baseline.items.grow(int(items.max()) + 1)
-        return Rated(users, items, ratings, events, fits, self._baseline.learn(events))
+            self._history.draw(examples, events.first)
+        self._baseline.users.grow(int(events.users.max()) + 1)
+        self._baseline.items.grow(int(events.items.max()) + 1)
+        return Rated(examples, fits, self._baseline.learn(examples))
 
-    def learn(self, step: Rated, first: int, predictions: Array) -> Iterator[tuple[int, Errors]]:
+    def learn(
+        self, events: Events, rated: Rated, predictions: Array
+    ) -> Iterator[tuple[int, Errors]]:
         """Fill in `predictions`. Yields each finished block, with the event number at its end."""
-        learned = self.tuner.learn(step.events, step.users, step.items, first)
+        first, users, items, *_ = events
+        learned = self.tuner.learn(rated.examples, users, items, first)
         if self.member and self.member.active:
-            learned = self.member.learn(
-                step.users, step.items, step.events, step.fits, learned, first
-            )
-        self._intervals.learn(self.learner.users.size, step.events, learned)
-        for part, fit in step.fits:
-            scored = step.ratings, step.events, learned, step.baseline, predictions
+            learned = self.member.learn(users, items, rated.examples, rated.fits, learned, first)
+        self._intervals.learn(self.learner.users.size, rated.examples, learned)
+        scored = events.ratings, rated.examples, learned, rated.baseline, predictions
+        for part, fit in rated.fits:
             yield from self.scores.add(first + part.start, fit, *(each[part] for each in scored))
 
     def predict(self, users: Array, items: Array, number: int) -> Predicted:

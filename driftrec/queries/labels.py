@@ -71,7 +71,7 @@ class Labels:
         return Item(id_, *self._details(entry), hidden, self._loop.items.row_of(id_) != UNKNOWN)
 
     def category_numbers(self, names: Collection[str]) -> Array:
-        """For a `ItemFilter`. If no item has any of them, that is one number which matches nothing."""
+        """For `Rules`. If no item has any of them, that is one number which matches nothing."""
         rows = rows_of(self._catalogue.categories, names)
         return np.sort(rows + 1) if len(rows) else np.array([UNKNOWN], np.int32)
 

@@ -10,7 +10,8 @@ from driftrec.errors import DriftrecError
 from driftrec.loop.prequential import Loop
 from driftrec.loop.rating import Predicted, RatingTask
 from driftrec.models.ranking.ranks import SHORTLIST
-from driftrec.models.ranking.retrieval import OUT, ItemFilter
+from driftrec.models.ranking.retrieval import OUT
+from driftrec.models.ranking.rules import Rules
 from driftrec.queries.answers import Item, Recommendations, ScoredItem, Strategy, User
 from driftrec.queries.labels import Id, Labels, as_text, rows_of
 from driftrec.queries.scorers import NO_ROWS, Scored, Scorer, make_scorer, predict
@@ -62,16 +63,14 @@ class Queries:
         known = scorer.knows(row)
         strategy: Strategy = "personal" if known else "recent_items" if len(lately) else "trending"
         scored = scorer.scores(row if known else VOID, lately, rows)
-        item_filter = self._item_filter(
-            NO_ROWS if repeats else scorer.had(row), excluded, categories
-        )
+        rules = self._rules(NO_ROWS if repeats else scorer.had(row), excluded, categories)
         # A seed's network has a say in the order, but it cannot read a request's recent items.
         network = loop.ranking.member if loop.ranking and not len(lately) else None
         length = max(n, SHORTLIST) if network and n > 0 else n
         if min_rating is None:
-            rows, scores = scored.best(item_filter, length)
+            rows, scores = scored.best(rules, length)
         else:
-            rows, scores = self._best_rated(scored, item_filter, length, row, min_rating)
+            rows, scores = self._best_rated(scored, rules, length, row, min_rating)
         if network:
             rows, scores = (each[:n] for each in network.rerank(row, rows, scores))
         return Recommendations(self._labelled(rows, scores), strategy)
@@ -82,10 +81,8 @@ class Queries:
         scorer = self.catch_up()
         own = scorer.learned(self._rows([item]))
         rows = scorer.all_rows if len(own) else NO_ROWS
-        item_filter = self._item_filter(
-            NO_ROWS, np.concatenate([own, self._rows(exclude)]), categories
-        )
-        return self._labelled(*scorer.likeness(own, rows).best(item_filter, n))
+        rules = self._rules(NO_ROWS, np.concatenate([own, self._rows(exclude)]), categories)
+        return self._labelled(*scorer.likeness(own, rows).best(rules, n))
 
     def predict(self, users: pa.StringArray, items: pa.StringArray) -> Predicted:
         loop = self.loop
@@ -128,9 +125,10 @@ class Queries:
     def _rows(self, items: Collection[Id]) -> Array:
         return rows_of(self.loop.items, items) if len(items) else NO_ROWS
 
-    def _item_filter(self, had: Array, excluded: Array, categories: Collection[str]) -> ItemFilter:
+    def _rules(self, had: Array, excluded: Array, categories: Collection[str]) -> Rules:
         catalogue = self.loop.catalogue
-        return ItemFilter(
+        return Rules(
+            self._scorer.items,
             catalogue.links.used,
             catalogue.entries.values,
             had,
@@ -139,7 +137,7 @@ class Queries:
         )
 
     def _best_rated(
-        self, scored: Scored, item_filter: ItemFilter, n: int, user: int, least: float
+        self, scored: Scored, rules: Rules, n: int, user: int, least: float
     ) -> tuple[Array, Array]:
         """Ratings cost more than scores, so it predicts only as far down the list as it must."""
         rating, number = self._rating(), self.loop.counts.events
@@ -149,12 +147,12 @@ class Queries:
 
         length = n
         while (length := _GROWTH * length) <= _LONGEST_SHORTLIST:
-            rows, scores = scored.best(item_filter, length)
+            rows, scores = scored.best(rules, length)
             kept = np.flatnonzero(pleases(rows))[:n]
             if len(kept) == n or len(rows) < length:
                 return rows[kept], scores[kept]
         scored.scores[~pleases(scored.rows)] = OUT
-        return scored.best(item_filter, n)
+        return scored.best(rules, n)
 
     def _labelled(self, rows: Array, scores: Array) -> list[ScoredItem]:
         labels = map(self._labels.of, rows.tolist())

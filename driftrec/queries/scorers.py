@@ -16,7 +16,8 @@ from driftrec.models.learner import AnyLearner
 from driftrec.models.ranking.examples import CONTEXT
 from driftrec.models.ranking.formulas import Model
 from driftrec.models.ranking.quantised import QuantisedIndex
-from driftrec.models.ranking.retrieval import OUT, ItemFilter, pick_best, score_likeness
+from driftrec.models.ranking.retrieval import pick_best, score_likeness
+from driftrec.models.ranking.rules import Rules
 from driftrec.tables.rows import VOID, Rows
 
 NO_ROWS = np.empty(0, np.int32)
@@ -40,12 +41,12 @@ class Scored(NamedTuple):
     model: Model | None = None
     """If given, `scores` are only bounds, and it is to give the true ones."""
 
-    def best(self, item_filter: ItemFilter, n: int) -> tuple[Array, Array]:
+    def best(self, rules: Rules, n: int) -> tuple[Array, Array]:
         """Rows with their true scores, best first."""
         if n < 1:
             raise DriftrecError("n must be at least 1.")
         best = np.empty(min(n, len(self.rows)), np.int64)
-        best = best[: pick_best(self.scores, self.model, self.rows, item_filter, best)]
+        best = best[: pick_best(self.scores, self.model, self.rows, rules, best)]
         return self.rows[best], self.scores[best]
 
 
@@ -57,22 +58,22 @@ class Scorer(ABC):
         self._numbers = Rows(np.int32)
 
     def refresh(self) -> None:
-        self._users, self._items = self._learner.users.used, self._learner.items.used
-        self._numbers.append(np.arange(self._numbers.size, len(self._items)))
-        self.all_rows = self._numbers.used[: len(self._items)]
+        self._users, self.items = self._learner.users.used, self._learner.items.used
+        self._numbers.append(np.arange(self._numbers.size, len(self.items)))
+        self.all_rows = self._numbers.used[: len(self.items)]
 
     def knows(self, user: int) -> bool:
         return 0 <= user < len(self._users) and self._users.item(user, COUNT) > 0
 
     def learned(self, items: Array) -> Array:
         """Those of these rows that are candidates."""
-        return items[self._items[items, COUNT] > 0]
+        return items[self.items[items, COUNT] > 0]
 
     def likeness(self, items: Array, rows: Array) -> Scored:
         """How much each of `rows` is like `items` taken together."""
         size = padded(self._learner.settings.embedding_size)
-        direction = _unit(_unit(self._items[items, HEAD : HEAD + size]).sum(0))
-        score_likeness(self._items, direction, rows, scores := np.empty(len(rows), np.float32))
+        direction = _unit(_unit(self.items[items, HEAD : HEAD + size]).sum(0))
+        score_likeness(self.items, direction, rows, scores := np.empty(len(rows), np.float32))
         return Scored(rows, scores)
 
     @abstractmethod
@@ -119,11 +120,11 @@ class _ByRatings(Scorer):
     def scores(self, user: int, recent: Array, rows: Array) -> Scored:
         if user == VOID and len(recent):
             return self.likeness(recent[-CONTEXT:], rows)
-        scores = counts = self._items[rows, COUNT]
+        scores = self.items[rows, COUNT]
         if user != VOID:
             users, number = np.full_like(rows, user), self._loop.counts.events
             scores = predict(self._rating, users, rows, number).rating
-        return Scored(rows, np.where(counts > 0, scores, OUT))
+        return Scored(rows, scores)
 
 
 def make_scorer(loop: Loop) -> Scorer:

@@ -7,7 +7,8 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from driftrec.consumers.metrics import LATENCY_BUCKETS, gauge
+from driftrec.consumers.metrics import gauge
+from driftrec.consumers.status import LATENCY_BUCKETS
 from driftrec.queries.answers import STRATEGIES, Recommendations
 from driftrec.queries.queries import Queries
 from driftrec.queries.status import make_status

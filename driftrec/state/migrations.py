@@ -35,7 +35,9 @@ class Migration:
 
 
 class _From1(Migration):
-    """Format 1 recorded no schema."""
+    """Format 1 recorded no schema, and had a second copy of the catalogue's hidden flags."""
+
+    DROPPED = ("loop.ranking.hidden",)
 
 
 MIGRATIONS: dict[int, type[Migration]] = {1: _From1}

@@ -80,7 +80,7 @@ class Tuner(Stateful):
 
     def __init__(self, task: str, settings: TunerSettings, learner: AnyLearner) -> None:
         self.task = task
-        self.on_decision: Callable[[Decision], None] = lambda _: None
+        self._new_decisions: list[Decision] = []
         self._settings, self._learner = settings, learner
         self._first_size = learner.settings.embedding_size
         self._enabled = settings.enabled
@@ -118,6 +118,12 @@ class Tuner(Stateful):
     @property
     def window_events(self) -> int:
         return self._window.events.size
+
+    def take_new_decisions(self) -> list[Decision]:
+        """Those made since this was last called."""
+        taken = self._new_decisions
+        self._new_decisions = []
+        return taken
 
     def notice_drift(self) -> None:
         if self._settings.on_drift:
@@ -298,4 +304,4 @@ class Tuner(Stateful):
 
     def _decide(self, decision: Decision) -> None:
         self._log.decisions = [*self.decisions[1 - _KEPT_DECISIONS :], decision]
-        self.on_decision(decision)
+        self._new_decisions.append(decision)

@@ -235,9 +235,8 @@ def test_a_fallback_brings_no_erased_user_back(cluster, topic, send, train, lear
 
 
 def test_a_fallback_spares_a_user_who_came_back_after_their_erasure():
-    loop, noted = Loop(make_settings()), []
-    loop.on_erasure = noted.extend
-    loop.process(erasures(["back"]))
+    loop = Loop(make_settings())
+    noted = loop.process(erasures(["back"])).news.erasures
     loop.process(make_batch(["back", "gone"], ["i", "i"], [1.0, 2.0]))
     loop.erase_again([*noted, (fingerprints(pa.array(["gone"])).item(), 0)])
     assert loop.users.find(pa.array(["back", "gone"])).tolist() == [0, -1]

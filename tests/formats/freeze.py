@@ -18,10 +18,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import released_examples as examples
+from driftrec.events.arrow_wire import encode
 from released_examples import ERASED, ERASED_LATER, HIDDEN, RELEASED, UNHIDDEN
 
 import driftrec
-from driftrec.events.arrow_wire import encode
 from driftrec.events.batch import Kind, control_events, make_batch
 from driftrec.events.details import Details, detail_events
 from driftrec.search_offline.seed import load_seed

@@ -16,12 +16,12 @@ from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
-import released_examples as examples
-from released_examples import ERASED, ERASED_LATER, HIDDEN, RELEASED, STATES, USERS
 
 import driftrec
 from driftrec.search_offline.seed import load_seed
 from infra.services.commands import Command
+from tests.formats import released_examples as examples
+from tests.formats.released_examples import ERASED, ERASED_LATER, HIDDEN, RELEASED, STATES, USERS
 
 STORED, LEARNED = 1e-4, 2e-3
 """Tolerances. Processors round differently, and learning compounds that."""

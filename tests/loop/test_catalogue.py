@@ -72,7 +72,6 @@ def test_the_state_does_not_depend_on_how_writes_are_batched(writes):
         for index in range(len(stream)):
             one_by_one.process(stream[index : index + 1])
     assert digest(at_once.catalogue) == digest(one_by_one.catalogue)
-    assert at_once.ranking.hidden.used.tolist() == one_by_one.ranking.hidden.used.tolist()
 
 
 def test_the_catalogue_is_bounded_and_drops_hidden_and_live_items_last(monkeypatch):

@@ -41,5 +41,5 @@ def run(batch, settings=None, cuts=()):
     """Returns the trace, the predictions and the ranks."""
     with closing(Loop(make_settings(settings or {}))) as loop:
         trace = Trace(loop)
-        parts = [loop.process(batch[a:b]) for a, b in pairwise([0, *sorted(cuts), len(batch)])]
+        parts = [trace.process(batch[a:b]) for a, b in pairwise([0, *sorted(cuts), len(batch)])]
     return trace, *(np.concatenate([part[n] for part in parts]) for n in range(2))

@@ -13,11 +13,10 @@ import numpy as np
 from driftrec.compute.intrinsics import prefetch
 from driftrec.compute.jit import Array, kernel
 from driftrec.compute.lanes import LANES, all_lanes, load, load_bytes, store, total
-from driftrec.models.head import COUNT, HEAD
+from driftrec.models.head import HEAD
 from driftrec.models.ranking.examples import CONTEXT
 from driftrec.models.ranking.formulas import QUERY, Model, log_popularity, make_query, score
 from driftrec.models.ranking.ranker import Ranker
-from driftrec.models.ranking.retrieval import OUT
 from driftrec.tables.rows import VOID, Rows
 
 f32 = np.float32
@@ -52,7 +51,7 @@ def _note_standings(model: Model, no_context: Array, rows: Array, facts: Array) 
     for row in rows:
         standing = score(lanes, model, model.items[row])
         standing += _ROUNDING * (f32(1) + abs(standing))
-        facts[row // LANES, _STANDING, row % LANES] = standing if model.items[row, COUNT] else OUT
+        facts[row // LANES, _STANDING, row % LANES] = standing
 
 
 @kernel

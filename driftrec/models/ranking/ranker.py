@@ -8,7 +8,7 @@ from pydantic import Field
 from driftrec.compute.intrinsics import prefetch, with_width
 from driftrec.compute.jit import Array, formula, kernel
 from driftrec.compute.lanes import LANES, all_lanes, padded
-from driftrec.models.head import COUNT, HEAD
+from driftrec.models.head import HEAD
 from driftrec.models.learner import EmbeddingSize, Learner, LearnerSettings
 from driftrec.models.ranking.examples import EXAMPLE, NEGATIVES
 from driftrec.models.ranking.formulas import (
@@ -102,7 +102,7 @@ def _score(model: Model, user: int, context: Array, items: Array, scores: Array)
     make_query(lanes, model, user, context)
     for index in range(len(items)):
         item = model.items[items[index]]
-        scores[index] = score(lanes, model, item) if item[COUNT] else -np.inf
+        scores[index] = score(lanes, model, item)
 
 
 _NOTHING_RANKED = RankedBatch(
@@ -159,7 +159,7 @@ class Ranker(Learner[RankerSettings]):
         return losses
 
     def scores(self, user: int, context: Array, items: Array) -> Array:
-        """What the next event would be ranked by. Minus infinity for an item nobody has liked."""
+        """What the next event would be ranked by."""
         _score(self.model(), user, context, items, scores := np.empty(len(items), np.float32))
         return scores
 

@@ -8,6 +8,7 @@ from driftrec.compute.jit import Array, formula, kernel
 from driftrec.compute.lanes import Lanes
 from driftrec.models.head import COUNT
 from driftrec.models.ranking.formulas import Model, score
+from driftrec.models.ranking.rules import is_learned
 from driftrec.models.ranking.seen import Sets, span
 from driftrec.tables.rows import VOID
 
@@ -73,7 +74,7 @@ def _list_best(lanes: Lanes, model: Model, barred: Array, best: Array) -> None:
         entry.item, entry.score = VOID, -np.inf
     for row in range(min(len(model.items), len(barred))):
         item, place = model.items[row], len(best) - 1
-        if item[COUNT] and not barred[row]:
+        if is_learned(item) and not barred[row]:
             mark = score(lanes, model, item)
             if mark > best[place].score:
                 while place and mark > best[place - 1].score:
@@ -92,11 +93,11 @@ def rank_of(
     if not mask.repeats:
         _bar_earlier_items(mask, ranked, index, had)
     rank = popular_rank = MISSED
-    if chosen[COUNT] and not barred[ranked.items[index]]:
+    if is_learned(chosen) and not barred[ranked.items[index]]:
         mark, count = score(lanes, model, chosen), chosen[COUNT]
         for row in range(min(len(model.items), len(barred))):
             item = model.items[row]
-            offered = (item[COUNT] > 0) & (barred[row] == 0)
+            offered = is_learned(item) & (barred[row] == 0)
             rank += offered & (score(lanes, model, item) >= mark)
             popular_rank += offered & (item[COUNT] >= count)
         if len(ranked.shortlists) and rank <= SHORTLIST:

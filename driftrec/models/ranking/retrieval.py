@@ -1,7 +1,7 @@
 """Picking the best items that a request allows, and scoring how alike items are."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from driftrec.compute.jit import Array, formula, kernel
 from driftrec.compute.lanes import LANES, all_lanes, load, total
 from driftrec.models.head import COUNT, HEAD
 from driftrec.models.ranking.formulas import Model, dot, score
-from driftrec.models.ranking.seen import holds
+from driftrec.models.ranking.rules import Rules, may_list
 
 f32 = np.float32
 
@@ -19,19 +19,6 @@ OUT = f32(-np.inf)
 _LOOK_AHEAD = 24
 _DOUBT = f32(10)
 """An item's similarity counts half when it has this many events."""
-
-
-class ItemFilter(NamedTuple):
-    """Which items a request allows."""
-
-    links: Array
-    entries: Array
-    """The catalogue's."""
-    had: Array
-    """The slots of a set of seen items."""
-    excluded: Array
-    categories: Array
-    """Both sorted. If there are categories, an item must have one of them."""
 
 
 @formula
@@ -51,38 +38,7 @@ def score_likeness(items: Array, direction: Array, rows: Array, scores: Array) -
         for k in range(HEAD, HEAD + size, LANES):
             squares += load(lanes, item, k) * load(lanes, item, k)
         cosine = dot(lanes, size, direction, item) / f32(math.sqrt(total(squares) + f32(1e-20)))
-        scores[index] = cosine * item[COUNT] / (item[COUNT] + _DOUBT) if item[COUNT] else OUT
-
-
-@formula
-def _among(values: Array, value: Any) -> bool:
-    low, high = 0, len(values)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if values[middle] < value else (low, middle)
-    return low < len(values) and values[low] == value
-
-
-@formula
-def _allows(item_filter: ItemFilter, row: int) -> bool:
-    if holds(item_filter.had, row) or _among(item_filter.excluded, row):
-        return False
-    if row >= len(item_filter.links) or not item_filter.links[row]:
-        return not len(item_filter.categories)
-    # A rare category has every entry read, and they lie in another order than the rows.
-    prefetch(
-        item_filter.entries,
-        item_filter.links[min(row + _LOOK_AHEAD, len(item_filter.links) - 1)] - 1,
-    )
-    entry = item_filter.entries[item_filter.links[row] - 1]
-    if entry.hidden or not len(item_filter.categories):
-        return not entry.hidden
-    for place in range(len(entry.categories)):
-        if not entry.categories[place]:
-            break
-        if _among(item_filter.categories, entry.categories[place]):
-            return True
-    return False
+        scores[index] = cosine * item[COUNT] / (item[COUNT] + _DOUBT)
 
 
 @formula
@@ -111,17 +67,15 @@ def _beats(least: Any, model: Model | None, scores: Array, index: int, row: int)
 
 
 @kernel
-def pick_best(
-    scores: Array, model: Model | None, rows: Array, item_filter: ItemFilter, best: Array
-) -> int:
+def pick_best(scores: Array, model: Model | None, rows: Array, rules: Rules, best: Array) -> int:
     """Fill `best` with indices into `scores` and `rows`, best first. Returns how many there are.
 
-    Of equal scores the earlier wins. Only an item that would enter the list meets the item_filter.
+    Of equal scores the earlier wins. Only an item that would enter the list meets the rules.
     With a `model` that holds the query, `scores` are upper bounds, and are made true as needed.
     """
     size, index = 0, 0
     while size < len(best) and index < len(scores):
-        if scores[index] > OUT and _allows(item_filter, rows[index]):
+        if scores[index] > OUT and may_list(rules, rows[index]):
             best[size] = index
             size += _beats(OUT, model, scores, index, rows[index])
         index += 1
@@ -131,7 +85,7 @@ def pick_best(
     for later in range(index, len(scores)):
         if (
             scores[np.uint32(later)] > least
-            and _allows(item_filter, rows[later])
+            and may_list(rules, rows[later])
             and _beats(least, model, scores, later, rows[later])
         ):
             _sink(scores, best, size, 0, later)

@@ -1,0 +1,22 @@
+"""Events as the tasks get them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from driftrec.compute.jit import Array
+
+NO_TIME = np.iinfo(np.int64).min
+
+
+class Events(NamedTuple):
+    """Consecutive valid events, as columns, with row numbers in place of ids."""
+
+    first: int
+    """The number of the first in the stream."""
+    users: Array
+    items: Array
+    ratings: Array
+    """NaN where there is none."""
+    times: Array
+    """Milliseconds since 1970, or `NO_TIME`."""
