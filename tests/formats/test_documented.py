@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import typer
-from released_examples import RELEASED
 from typer.testing import CliRunner
 
 import driftrec
 from driftrec.cli import app
+from tests.formats.released_examples import RELEASED
 
 SETTINGS = "--config --set"
 LEARNING = f"--task --no-tuning --device --from-seed --json {SETTINGS}"
