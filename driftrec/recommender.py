@@ -42,7 +42,9 @@ class Recommender:
         self._adopt(SavedState(make_settings(settings or {})))
 
     def _adopt(self, state: SavedState) -> None:
-        self._state, self._queries, self._lock = state, Queries(state.loop), threading.Lock()
+        self._state = state
+        self._queries = Queries(state.loop)
+        self._lock = threading.Lock()
 
     def learn(
         self, data: Any, items: Any = None, ratings: Any = None, timestamps: Any = None
@@ -140,7 +142,7 @@ class Recommender:
         self._write(control_events(Kind.UNHIDE, items=as_texts(items)))
 
     def erase(self, *users: Id) -> None:
-        """Forget users. Their events that are dated before now are ignored from here on."""
+        """Erase users. Their events that are dated before now are ignored from here on."""
         self._write(erasures(as_texts(users)))
 
     def save(self, location: str | os.PathLike[str]) -> None:
@@ -157,7 +159,10 @@ class Recommender:
             with self._lock:
                 saver = Saver(blobs, self._state, replace(old, settings=stored) if old else new)
                 # The earlier save must not stay as a fallback: it may hold erased users.
-                (saver.purge if old else saver.save)()
+                if old:
+                    saver.purge()
+                else:
+                    saver.save()
         finally:
             blobs.release()
 

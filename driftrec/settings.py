@@ -132,5 +132,6 @@ def explain(error: ValidationError, section: str = "") -> str:
             )
             lines.append(f"There is no setting {name}{kind}.{hint}")
         else:
-            lines.append(f"{name}: " * bool(name) + fault["msg"].removeprefix("Value error, "))
+            message = fault["msg"].removeprefix("Value error, ")
+            lines.append(f"{name}: {message}" if name else message)
     return "\n".join(lines)

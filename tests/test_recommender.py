@@ -41,7 +41,8 @@ def test_importing_the_package_loads_no_heavy_library():
 
 
 def test_a_file_a_shuffled_frame_and_learn_give_the_same_predictions(frame, tmp_path):
-    frame.to_parquet(source := tmp_path / "events.parquet")
+    source = tmp_path / "events.parquet"
+    frame.to_parquet(source)
     from_file = driftrec.evaluate(source, predictions=tmp_path / "file.csv")
     shuffled = frame.sample(frac=1, random_state=0)
     from_frame = driftrec.evaluate(shuffled, predictions=tmp_path / "frame.csv")
@@ -130,7 +131,8 @@ def test_saving_does_not_hold_back_what_was_just_learned(model, tmp_path):
 
 
 def test_a_save_can_be_served_from_redis(model, local_redis):
-    model.save(location := local_redis().address)
+    location = local_redis().address
+    model.save(location)
     with served(open_blobs(location)) as client:
         assert client.wait_until_ready().listed(user="u1") == names(model.recommend("u1"))
 

@@ -29,9 +29,13 @@ if TYPE_CHECKING:
     from driftrec.demo.pipeline import Pipeline
     from driftrec.demo.view import View
 
-_TOPIC, _USUAL_PORT = "ratings", 8000
-_FASTEST, _SLOWEST, _SECONDS_FOR_A_FILE = 50_000, 500, 40
-_REFRESH, _LINE_EVERY = 0.25, 2.0
+_TOPIC = "ratings"
+_USUAL_PORT = 8000
+_FASTEST_RATE = 50_000
+_SLOWEST_RATE = 500
+_SECONDS_FOR_A_FILE = 40
+_REFRESH_SECONDS = 0.25
+_SECONDS_PER_LINE = 2.0
 # Synthetic users meet every item many times, at random. Only their ratings show what they like.
 _SYNTHETIC = {"ranking.liked_from": 4, "ranking.repeats": True}
 
@@ -71,7 +75,9 @@ def demo(
     flags = learning_flags(task, no_tuning, device, from_seed)
     settings = load_settings(config, assignments or (), flags, defaults)
     source = announce_source(source_name, settings, endless=True)
-    rate = rate or min(max((source.total or math.inf) / _SECONDS_FOR_A_FILE, _SLOWEST), _FASTEST)
+    if not rate:
+        fitting_rate = (source.total or math.inf) / _SECONDS_FOR_A_FILE
+        rate = min(max(fitting_rate, _SLOWEST_RATE), _FASTEST_RATE)
     logging.getLogger("driftrec").setLevel(logging.WARNING)
     console.print("Starting. The first time, compiling the learners takes about half a minute.")
     with ExitStack() as stack:
@@ -91,7 +97,8 @@ def demo(
         trainer = Trainer(settings, cluster, _TOPIC, blobs, tell=partial(tell_news, tell))
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: trainer.stop.set())
-        titles, events = [title_events(source_name)], paced(source, rate, None)
+        titles = [title_events(source_name)]
+        events = paced(source, rate, None)
         streams = {control_topic(_TOPIC): titles, _TOPIC: events}
         with Pipeline(trainer, Sender(cluster), streams) as pipeline:
             _watch(pipeline, view, math.inf if seconds is None else seconds)
@@ -101,15 +108,18 @@ def demo(
 
 def _watch(pipeline: "Pipeline", view: "View", seconds: float) -> None:
     """A terminal keeps its picture after the source has ended. A log gets lines until then."""
-    trainer, started, printed = pipeline.trainer, math.inf, 0.0
+    trainer = pipeline.trainer
+    started = math.inf
+    printed = 0.0
     with Live(console=console, auto_refresh=False, redirect_stdout=False) as live:
-        while not (trainer.stop.wait(_REFRESH) or pipeline.failed):
+        while not (trainer.stop.wait(_REFRESH_SECONDS) or pipeline.failed):
             if not (loop := trainer.status.loop):
                 continue
-            started = min(started, now := time.monotonic())
+            now = time.monotonic()
+            started = min(started, now)
             if console.is_terminal:
                 live.update(view.picture(loop, console.width), refresh=True)
-            elif now - printed >= _LINE_EVERY:
+            elif now - printed >= _SECONDS_PER_LINE:
                 console.print(" | ".join(view.figures(loop)))
                 printed = now
             if now - started >= seconds or (pipeline.finished and not console.is_terminal):

@@ -14,7 +14,7 @@ def erase(
     config: ConfigOption = None,
     assignments: SetOption = None,
 ) -> None:
-    """Tell the trainer of a topic to forget these users, and all their events up to now."""
+    """Tell the trainer of a topic to erase these users, and all their events up to now."""
     from driftrec.events.batch import erasures
     from driftrec.kafka.cluster import Cluster
     from driftrec.producers.control import ControlWriter

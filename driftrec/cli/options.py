@@ -8,11 +8,15 @@ from typer import Argument, Option
 
 
 class Device(StrEnum):
+    """The choices of `--device`."""
+
     CPU = "cpu"
     CUDA = "cuda"
 
 
 class Task(StrEnum):
+    """The choices of `--task`."""
+
     RATING = "rating"
     RANKING = "ranking"
     BOTH = "both"

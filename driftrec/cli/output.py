@@ -41,9 +41,8 @@ def shown(value: Any) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{name} {inner}" for name, inner in value.items())
     if isinstance(value, list):
-        return (
-            ", ".join(["…"] * (len(value) > 8) + [shown(inner) for inner in value[-8:]]) or "none"
-        )
+        latest = ", ".join(shown(inner) for inner in value[-8:]) or "none"
+        return f"…, {latest}" if len(value) > 8 else latest
     if isinstance(value, float):
         return (
             f"{value:,.0f}"

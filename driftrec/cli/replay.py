@@ -17,6 +17,8 @@ from driftrec.errors import DriftrecError
 
 
 class Format(StrEnum):
+    """The message formats that `replay` can send."""
+
     ARROW = "arrow"
     JSON = "json"
 
@@ -60,18 +62,22 @@ def replay(
     cluster.facts(topic)  # an unreachable broker should not wait for a large file
     source = announce_source(source_name, settings, endless=bool(rate or speed))
     resumable = ResumableSender(cluster, topic, partitions) if resume else None
-    sender, sent, batches = resumable or Sender(cluster), 0, paced(source, rate, speed)
+    sender = resumable or Sender(cluster)
+    sent = 0
+    batches = paced(source, rate, speed)
     if resumable:
         batches = resumable.committing(paced(resumable.unsent(source), rate, speed))
         if resumable.found:
-            append, sent = True, resumable.found.events
+            append = True
+            sent = resumable.found.events
             console.print(f"Going on after {sent:,} events.")
     replayer = Replayer(
         sender, topic, prepare_topic(cluster, topic, partitions, append), wire.value, batch_size
     )
     if not sent and (titles := send_titles(cluster, topic, source_name)):
         console.print(f"Sent the titles and genres of {titles:,} items.")
-    events, started = 0, time.perf_counter()
+    events = 0
+    started = time.perf_counter()
     with progress_bar("Sending", source.total) as advance:
         advance(sent)
         for batch in batches:

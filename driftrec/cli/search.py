@@ -19,11 +19,15 @@ if TYPE_CHECKING:
 
 
 class SearchTask(StrEnum):
+    """The tasks that a search can be for."""
+
     RATING = "rating"
     RANKING = "ranking"
 
 
 class SplitChoice(StrEnum):
+    """The ways in which a search can split its events."""
+
     TIME = "time"
     RANDOM = "random"
 

@@ -41,7 +41,8 @@ def serve(
     from driftrec.settings import load_settings
     from driftrec.store.blobs import open_blobs
 
-    settings, stop = load_settings(config, assignments or ()), threading.Event()
+    settings = load_settings(config, assignments or ())
+    stop = threading.Event()
     access = Access(token, open_to_anyone, tuple(allow_host or ()))
     cluster = Cluster(brokers, settings.kafka) if brokers else None
     for number in (signal.SIGINT, signal.SIGTERM):

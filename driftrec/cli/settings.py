@@ -21,7 +21,8 @@ def described(section: "BaseModel", prefix: str = "") -> Iterator[tuple[str, Any
 
     values = section.model_dump(mode="json")
     for name, field in type(section).model_fields.items():
-        if isinstance(inner := getattr(section, name), BaseModel) and not field.description:
+        inner = getattr(section, name)
+        if isinstance(inner, BaseModel) and not field.description:
             yield from described(inner, f"{prefix}{name}.")
         else:
             yield prefix + name, values.get(name), field.description or ""

@@ -23,7 +23,8 @@ def show(state: Location = DEFAULT_STATE, as_json: JsonOption = False) -> None:
     from driftrec.store.parts import digest
 
     manifest, saved = load_newest(open_blobs(state), announce=False)
-    loop, report = saved.loop, asdict(make_report(saved.loop))
+    loop = saved.loop
+    report = asdict(make_report(loop))
     del report["events_per_second"], report["resumed_from"]
     facts = {
         "format": manifest.format,

@@ -18,7 +18,10 @@ _EVENTS_PER_RELEASE = 1_000_000
 
 
 class Checkpointer:
-    """Without a `saver`, only the dead letters and the group's offsets are seen to."""
+    """Decides when a trainer checkpoints, and takes the steps in a safe order.
+
+    Without a `saver`, only the dead letters and the group's offsets are seen to.
+    """
 
     def __init__(
         self,
@@ -29,9 +32,14 @@ class Checkpointer:
         status: TrainerStatus,
         retries: RetryPolicy,
     ) -> None:
-        self._settings, self._state, self._saver, self._reader = settings, state, saver, reader
-        self._status, self._retries = status, retries
-        self._took, self._ended_at = 0.0, -math.inf
+        self._settings = settings
+        self._state = state
+        self._saver = saver
+        self._reader = reader
+        self._status = status
+        self._retries = retries
+        self._took = 0.0
+        self._ended_at = -math.inf
         self._released_at = 0
 
     def note_erasures(self, tombstones: list[tuple[int, int]]) -> None:
@@ -41,7 +49,8 @@ class Checkpointer:
 
     def consider(self, polled: Polled) -> None:
         """Checkpoint if it is time. All the events of `polled` have been learned."""
-        settings, began = self._settings, time.monotonic()
+        settings = self._settings
+        began = time.monotonic()
         # Only when there is a backlog is time for checkpoints taken from learning.
         pause = 0 if polled.caught_up else min(self._took / settings.share, _LONGEST_PAUSE)
         purge = self._saver is not None and self._saver.purge_due(self._purge_delay(self._saver))
@@ -65,7 +74,8 @@ class Checkpointer:
 
     def _checkpoint(self, polled: Polled, purge: bool) -> None:
         """Dead letters first, then the state with its offsets, then the group's offsets."""
-        moved, self._state.offsets = polled.offsets != self._state.offsets, polled.offsets
+        moved = polled.offsets != self._state.offsets
+        self._state.offsets = polled.offsets
         if moved:
             with suppress(StoppedError):  # the state matters more
                 self._retries.retry("kafka", self._reader.dead_letters.flush)
@@ -81,9 +91,14 @@ class Checkpointer:
             self._reader.assignment.commit(polled.offsets.topics)
 
     def _save(self, saver: Saver, moved: bool, purge: bool) -> None:
-        status, began, written = self._status, time.monotonic(), saver.bytes_written
+        status = self._status
+        began = time.monotonic()
+        written = saver.bytes_written
         if moved or purge or not saver.store_is_intact():
-            saver.purge() if purge else saver.save()
+            if purge:
+                saver.purge()
+            else:
+                saver.save()
             status.checkpoints += 1
             status.checkpoint_seconds += time.monotonic() - began
             status.checkpoint_bytes += saver.bytes_written - written

@@ -16,14 +16,18 @@ from driftrec.kafka.topics import dead_letter_topic
 
 _LOG = logging.getLogger(__name__)
 _MOST_BYTES = 900_000
-_PATIENCE = 300
+_DELIVERY_TIMEOUT_SECONDS = 300
 
 
 class DeadLetters:
-    """Waits for a cluster that is away, but not for one that refuses: the originals remain."""
+    """Copies rejected messages to the dead-letter topic.
+
+    It waits for a cluster that is away, but not for one that refuses: the originals remain.
+    """
 
     def __init__(self, cluster: Cluster, topic: str) -> None:
-        self._cluster, self._topic = cluster, dead_letter_topic(topic)
+        self._cluster = cluster
+        self._topic = dead_letter_topic(topic)
         self._sender: Sender | None = None
         self._retry_at = 0.0
 
@@ -35,7 +39,8 @@ class DeadLetters:
         try:
             for index, reason in sorted(decoded.faults.items()):
                 number = int(ends.searchsorted(index, "right"))
-                message, value = messages[number], messages[number].value()
+                message = messages[number]
+                value = message.value()
                 if decoded.counts[number] > 1:  # the rest of the batch is learned
                     event = decoded.batch.select(["user", "item", "rating"])[index : index + 1]
                     value = msgspec.json.encode(event.to_pylist()[0])
@@ -69,9 +74,10 @@ class DeadLetters:
                 self._give_up_for_now(error)
             else:
                 _LOG.warning("Rejected messages go to %s.", self._topic)
-                self._sender = Sender(self._cluster, _PATIENCE)
+                self._sender = Sender(self._cluster, _DELIVERY_TIMEOUT_SECONDS)
         return self._sender
 
     def _give_up_for_now(self, error: DriftrecError) -> None:
         _LOG.warning("Rejected messages are only counted for the next minute. %s", error)
-        self._sender, self._retry_at = None, time.monotonic() + 60
+        self._sender = None
+        self._retry_at = time.monotonic() + 60

@@ -46,6 +46,8 @@ class Run:
 
 @dataclass
 class Partition:
+    """A Kafka partition as it is being read, with the events that wait for the merge."""
+
     topic: str
     number: int
     start: Position

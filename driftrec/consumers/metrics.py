@@ -74,7 +74,8 @@ def _seed_metrics(seed: SeedSummary) -> Iterator[Metric]:
 
 
 def _loop_metrics(loop: Loop) -> Iterator[Metric]:
-    counts, tuners = loop.counts, loop.tuners.values()
+    counts = loop.counts
+    tuners = loop.tuners.values()
     yield counter("events", "Events learned.", counts.events)
     yield counter("rejected", "Messages and events skipped as bad.", counts.rejected)
     yield counter("erasures", "Erasures of a user.", counts.erasures)

@@ -17,7 +17,7 @@ from driftrec.kafka.topics import control_topic
 from driftrec.state.root import Position, TopicProgress
 
 _LOG = logging.getLogger(__name__)
-_REFRESH = 2.0
+_REFRESH_SECONDS = 2.0
 _WAITING_BYTES = 128 * 2**20
 """About the most that is held, over all partitions, while merging."""
 
@@ -36,6 +36,8 @@ _PREFERRED = {
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """Where a trainer begins to read, and whether it may go past lost messages."""
+
     start: str | int = "earliest"
     """Where to begin without a checkpoint: `earliest`, `latest` or a time in milliseconds."""
     skip_lost: bool = False
@@ -49,7 +51,9 @@ class Assignment:
     ) -> None:
         self.partitions: dict[tuple[str, int], Partition] = {}
         self.topic_ids = {name: progress.id for name, progress in resume.items()}
-        self._cluster, self._topic, self._options = cluster, topic, options
+        self._cluster = cluster
+        self._topic = topic
+        self._options = options
         self._questions: dict[str, Future[Any]] = {}
         self._asked_at = time.monotonic()
         for name, progress in resume.items():
@@ -66,12 +70,14 @@ class Assignment:
 
         Returns whether the cluster has just answered.
         """
-        if not self._questions and time.monotonic() - self._asked_at > _REFRESH:
+        if not self._questions and time.monotonic() - self._asked_at > _REFRESH_SECONDS:
             names = self._topic, control_topic(self._topic)
             self._questions = {name: self._cluster.ask_about(name) for name in names}
         if not self._questions or not all(asked.done() for asked in self._questions.values()):
             return False
-        questions, self._questions, self._asked_at = self._questions, {}, time.monotonic()
+        questions = self._questions
+        self._questions = {}
+        self._asked_at = time.monotonic()
         for name, question in questions.items():
             if positions := self._new_positions(name, self._cluster.facts(name, question)):
                 with suppress(KafkaException):  # or it hears of them only every five minutes
@@ -91,13 +97,16 @@ class Assignment:
         for partition, size in waiting:
             if partition.paused and size <= share // 2:
                 self.consumer.resume([_named(partition)])
-                partition.paused, partition.silent_for = False, 0
+                partition.paused = False
+                partition.silent_for = 0
             elif not partition.paused and is_full and size > share:
                 self.consumer.pause([_named(partition)])
                 partition.paused = True
 
     def handle_lost_offset(self, partition: Partition) -> None:
-        topic, number, wanted = partition.topic, partition.number, partition.fetched.offset
+        topic = partition.topic
+        number = partition.number
+        wanted = partition.fetched.offset
         self._check_identity(topic, self._cluster.facts(topic))
         first, end = (
             self._cluster.offsets(topic, range(number, number + 1), at)[0]

@@ -26,7 +26,8 @@ def serve_probes(trainer: Trainer, host: str, port: int | None) -> Iterator[int]
     """Yields the port. Without one it takes the usual port, or any other if that is in use."""
     registry = CollectorRegistry()
     observe(trainer, registry)
-    metrics, status = make_wsgi_app(registry), trainer.status
+    metrics = make_wsgi_app(registry)
+    status = trainer.status
 
     def application(request: dict[str, Any], respond: Any) -> Iterable[bytes]:
         path = request["PATH_INFO"]

@@ -26,9 +26,10 @@ from driftrec.state.root import Offsets, Position, TopicProgress
 __all__ = ["Polled", "ReadOptions", "TopicReader"]
 
 _LOG = logging.getLogger(__name__)
-_EVENTS_PER_POLL, _MOST_MESSAGES = 262_144, 32_768
-_SILENCE = 15.0
-"""Seconds after which a partition that says nothing stops holding up the others."""
+_EVENTS_PER_POLL = 262_144
+_MOST_MESSAGES = 32_768
+_SILENCE_SECONDS = 15.0
+"""After this long, a partition that says nothing stops holding up the others."""
 
 _FATAL = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
@@ -39,6 +40,8 @@ _FATAL = (
 
 
 class Polled(NamedTuple):
+    """What one poll of a topic gave, and where that leaves the reader."""
+
     batch: Batch
     """The next events. There may be none."""
     offsets: Offsets
@@ -49,6 +52,8 @@ class Polled(NamedTuple):
 
 
 class TopicReader:
+    """Reads all partitions of a topic and its control topic as one stream in time order."""
+
     def __init__(
         self,
         cluster: Cluster,
@@ -64,12 +69,14 @@ class TopicReader:
         self.dead_letters = DeadLetters(cluster, topic)
         self._mappings = resume.proven_mapping, settings.input.mapping
         self.watch = RejectWatch(settings, proven=resume.proven_mapping == settings.input.mapping)
-        self._topic, self._decoder = topic, decoder
+        self._topic = topic
+        self._decoder = decoder
         self._partitions = self.assignment.partitions
         self._unhandled: deque[Callable[[], None]] = deque()
         self._in_backlog = set(self._partitions)
         """Those that have not been at their end since the start."""
-        self._messages_per_poll, self._events_per_message = 2, 1
+        self._messages_per_poll = 2
+        self._events_per_message = 1
         self._is_behind = False
 
     @property
@@ -99,7 +106,8 @@ class TopicReader:
 
     def without_polling(self) -> Polled:
         progress = {name: TopicProgress(id_) for name, id_ in self.assignment.topic_ids.items()}
-        caught_up, lag = not self._unhandled, 0
+        caught_up = not self._unhandled
+        lag = 0
         for partition in self._partitions.values():
             is_held = self._is_held(partition)
             position = partition.start if is_held else partition.position
@@ -120,7 +128,7 @@ class TopicReader:
     def _merged(self) -> Batch:
         partitions = self._partitions.values()
         at_end = all(p.at_end for p in partitions if p.topic == self._topic)
-        self.watch.judge(at_end)
+        self.watch.check(at_end)
         if self.watch.in_doubt and not at_end:
             return NO_EVENTS
         free = [p for p in partitions if not self._is_held(p)]
@@ -129,7 +137,7 @@ class TopicReader:
     def _has_more(self, partition: Partition) -> bool:
         if partition.at_end:  # that may be old news, if its new messages are queued behind others'
             return self._is_behind and self.assignment.end(partition) > partition.fetched.offset
-        return bool(partition.runs) or partition.silent_for < _SILENCE
+        return bool(partition.runs) or partition.silent_for < _SILENCE_SECONDS
 
     def _fetch(self) -> None:
         # The first message is awaited on its own, so that a quiet topic is not learned late.
@@ -157,12 +165,14 @@ class TopicReader:
         return groups
 
     def _on_error(self, message: Any) -> None:
-        error, key = message.error(), (message.topic(), message.partition())
+        error = message.error()
+        key = (message.topic(), message.partition())
         if error.code() == KafkaError._PARTITION_EOF:
             # The end can lie past transaction markers, which retention may remove like messages.
             partition = self._partitions[key]
             if message.offset() >= partition.fetched.offset:
-                partition.at_end, partition.fetched = True, Position(message.offset())
+                partition.at_end = True
+                partition.fetched = Position(message.offset())
                 self._in_backlog.discard(key)
         elif error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE):
             self.assignment.handle_lost_offset(self._partitions[key])

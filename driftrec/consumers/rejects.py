@@ -10,21 +10,28 @@ from driftrec.events.wire.decoder import Decoded
 from driftrec.settings import Settings
 
 _LOG = logging.getLogger(__name__)
-_FEW, _AT_START, _LATER = 100, 1000, 10_000
-"""How many rejects stop the trainer: at the end of the topic, at its start, and at any time."""
+# How many rejects stop the trainer.
+_REJECTS_AT_END_OF_TOPIC = 100
+_REJECTS_AT_START = 1000
+_REJECTS_ONCE_PROVEN = 10_000
 _UNUSABLE = 100_000
 """Ratings, or the wanted types, may be rare. So it takes more to show that there are none."""
 
 
 class RejectWatch:
-    """Settings are `proven` once they have given something to learn from."""
+    """Stops a trainer whose input settings cannot read its topic.
+
+    Settings are `proven` once they have given something to learn from.
+    """
 
     def __init__(self, settings: Settings, proven: bool) -> None:
         self.proven = proven or settings.input.most_rejected == 1
-        self._input, self._task = settings.input, settings.task
+        self._input = settings.input
+        self._task = settings.task
         self._reasons: Counter[str] = Counter()
         self._events = self._passed_over = self._ratings = 0
-        self._awaits_rating, self._unrated = not self.proven and self._task != "ranking", 0
+        self._awaits_rating = not self.proven and self._task != "ranking"
+        self._unrated = 0
         self._warned = False
 
     @property
@@ -44,15 +51,21 @@ class RejectWatch:
         if self._awaits_rating:
             rated = np.array(decoded.batch["rating"].is_valid())
             rated[list(decoded.faults)] = False
-            self._awaits_rating, self._unrated = not rated.any(), self._unrated + events
+            self._awaits_rating = not rated.any()
+            self._unrated += events
         usable = self._events and not (self._awaits_rating and self._task == "rating")
         if (self.proven or usable) and not self._mostly_rejected:
             self._reasons.clear()
-            self._events, self._passed_over, self.proven = 0, 0, True
+            self._events = 0
+            self._passed_over = 0
+            self.proven = True
 
-    def judge(self, at_end: bool) -> None:
+    def check(self, at_end: bool) -> None:
         """Raise if enough has shown the settings to be wrong, and warn if they only seem so."""
-        enough = _LATER if self.proven else _FEW if at_end else _AT_START
+        if self.proven:
+            enough = _REJECTS_ONCE_PROVEN
+        else:
+            enough = _REJECTS_AT_END_OF_TOPIC if at_end else _REJECTS_AT_START
         if (self._mostly_rejected and self._reasons.total() >= enough) or (
             self.in_doubt and self._seen >= _UNUSABLE
         ):

@@ -17,7 +17,8 @@ Result = TypeVar("Result")
 Service = Literal["kafka", "store"]
 
 _LOG = logging.getLogger(__name__)
-_RETRY, _REMINDER = 0.5, 60.0
+_RETRY_SECONDS = 0.5
+_REMINDER_SECONDS = 60.0
 
 
 LATENCY_BUCKETS = [float(f"{digit}e{power}") for power in range(-4, 1) for digit in (1, 2.5, 5)]
@@ -52,10 +53,13 @@ class TrainerStatus:
 
 
 class RetryPolicy:
+    """Waits out outages of Kafka and the store, and reports them in the status and the log."""
+
     def __init__(self, status: TrainerStatus, stop: threading.Event) -> None:
         self.fatal: tuple[type[UnavailableError], ...] = (RefusedError,)
         """Errors that are not worth waiting out."""
-        self._status, self._stop = status, stop
+        self._status = status
+        self._stop = stop
         self._logged_at: dict[Service, float] = {}
 
     def note(self, service: Service, error: UnavailableError | None) -> None:
@@ -65,7 +69,8 @@ class RetryPolicy:
         if not error and service in self._logged_at:
             del self._logged_at[service]
             _LOG.info("The wait for %s is over.", "Kafka" if service == "kafka" else "the store")
-        if error and time.monotonic() - self._logged_at.get(service, -_REMINDER) >= _REMINDER:
+        logged_at = self._logged_at.get(service, -_REMINDER_SECONDS)
+        if error and time.monotonic() - logged_at >= _REMINDER_SECONDS:
             _LOG.warning("%s Waiting.", error)
             self._logged_at[service] = time.monotonic()
 
@@ -84,4 +89,4 @@ class RetryPolicy:
         # Not `stop.wait`: a signal handler that sets it meanwhile could deadlock.
         if self._stop.is_set():
             raise StoppedError
-        time.sleep(_RETRY)
+        time.sleep(_RETRY_SECONDS)

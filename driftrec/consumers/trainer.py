@@ -51,8 +51,11 @@ class Trainer:
         self.stop = threading.Event()
         """Set this to make `run` checkpoint and return."""
         self._tell = tell
-        self._settings, self._cluster, self._topic = settings, cluster, topic
-        self._blobs, self._options = blobs, options or ReadOptions()
+        self._settings = settings
+        self._cluster = cluster
+        self._topic = topic
+        self._blobs = blobs
+        self._options = options or ReadOptions()
         self._decoder = Decoder(settings.input)
         self._retries = RetryPolicy(self.status, self.stop)
 
@@ -98,13 +101,15 @@ class Trainer:
         while not retry("store", blobs.acquire):
             if self.status.role != "standby":
                 _LOG.info("Another trainer has %s. Standing by.", blobs.location)
-            self.status.role, self._retries.fatal = "standby", ()
+            self.status.role = "standby"
+            self._retries.fatal = ()
             with suppress(DamagedError):  # the trainer may yet mend it
                 retry("store", follower.poll)
             self._retries.pause()
         self.status.role = "starting"
         retry("store", follower.poll)
-        state, manifest = follower.root, follower.manifest
+        state = follower.root
+        manifest = follower.manifest
         if not state or not manifest:
             state = SavedState(self._settings)
             manifest = Manifest(topic=self._topic, settings=recorded_settings(state.settings))
@@ -132,7 +137,8 @@ class Trainer:
             settings.checkpoint, state, saver, reader, self.status, self._retries
         )
         with closing(reader), closing(loop):
-            self.status.role, self.status.loop = "training", loop
+            self.status.role = "training"
+            self.status.loop = loop
             _LOG.info("Learning from %s, after %s events.", self._topic, f"{resumed_from:,}")
             started = time.perf_counter()
             self._consume(loop, reader, checkpointer, until_idle)
@@ -159,7 +165,8 @@ class Trainer:
                     checkpointer.note_erasures(news.erasures)
                     self._tell(news)
                     self._retries.fatal = ()
-                self.status.lag, self.status.progress = polled.lag, polled.offsets.topics
+                self.status.lag = polled.lag
+                self.status.progress = polled.offsets.topics
                 self._retries.note("kafka", reader.trouble)
                 checkpointer.consider(polled)
                 # Batches are a few large objects, so the collector's own count would take days.

@@ -22,7 +22,10 @@ class _StoppedError(Exception):
 
 
 class Pipeline:
-    """It runs while it is entered. Leaving it stops both threads, and raises what they raised."""
+    """The demo's producer and trainer, each in a thread.
+
+    It runs while it is entered. Leaving it stops both threads, and raises what they raised.
+    """
 
     def __init__(
         self, trainer: Trainer, sender: Sender, streams: Mapping[str, Iterable[Batch]]
@@ -30,7 +33,8 @@ class Pipeline:
         """Each of `streams` is sent to the topic that names it, one after another."""
         self.trainer = trainer
         self.report: Report | None = None
-        self._sender, self._streams = sender, streams
+        self._sender = sender
+        self._streams = streams
         self._pool = ThreadPoolExecutor(2, "demo")
 
     def __enter__(self) -> Self:

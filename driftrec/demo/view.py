@@ -13,7 +13,8 @@ from driftrec.loop.prequential import Loop
 from driftrec.loop.scores import Errors
 
 _BARS = " ▁▂▃▄▅▆▇█"
-_HEIGHT, _MARGIN = 8, 14
+_HEIGHT = 8
+_MARGIN = 14
 _BLOCKS_PER_COLUMN = 16
 _NEWS_LINES = 6
 
@@ -23,7 +24,10 @@ def _against(measure: str, own: float | None, peer: str, other: float | None) ->
 
 
 class View:
-    """It reads the loop from another thread, so a figure may be one batch old."""
+    """The demo's picture in the terminal.
+
+    It reads the loop from another thread, so a figure may be one batch old.
+    """
 
     def __init__(self, title: str) -> None:
         self.news: deque[str] = deque(maxlen=_NEWS_LINES)

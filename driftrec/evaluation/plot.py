@@ -21,7 +21,9 @@ _POINTS = 400
 
 def curve(blocks: Mapping[int, Sums]) -> tuple[list[int], list[Sums]]:
     """The event numbers at which equal windows end, and the sums over each."""
-    ends, sums, kind = list(blocks), np.array(list(blocks.values())), type(blocks[min(blocks)])
+    ends = list(blocks)
+    sums = np.array(list(blocks.values()))
+    kind = type(blocks[min(blocks)])
     width = max(len(ends) // _POINTS, min(8, len(ends) // 12), 1)
     starts = range(0, len(ends) - width + 1, width)
     return (
@@ -31,7 +33,8 @@ def curve(blocks: Mapping[int, Sums]) -> tuple[list[int], list[Sums]]:
 
 
 def draw(trace: Trace, path: Path, title: str) -> None:
-    loop, panels = trace.loop, []
+    loop = trace.loop
+    panels = []
     if loop.scores.cumulative.ratings:
         ends, errors = curve(trace.blocks or {loop.counts.events: loop.scores.cumulative})
         panels.append(("RMSE", "biases only", ends, [(e.baseline_rmse, e.rmse) for e in errors]))
@@ -68,7 +71,8 @@ def _draw_quality(
     ends: list[int],
     pairs: list[tuple[float | None, float | None]],
 ) -> None:
-    values, marker = np.array(pairs, float), "." if len(ends) < 10 else None
+    values = np.array(pairs, float)
+    marker = "." if len(ends) < 10 else None
     axes.plot(ends, values[:, 0], color="0.6", marker=marker, label=peer)
     axes.plot(ends, values[:, 1], color="C0", marker=marker, label="driftrec")
     if drifts:
@@ -80,9 +84,11 @@ def _draw_quality(
 
 def _draw_tuning(axes: Axes, trace: Trace) -> None:
     """That of the rating learner, if there is one."""
-    settings, task = trace.loop.settings, next(iter(trace.loop.tuners))
+    settings = trace.loop.settings
+    task = next(iter(trace.loop.tuners))
     first_size = (settings.model if task == "rating" else settings.ranking).embedding_size
-    decisions, across = [d for d in trace.decisions if d.task == task], axes.get_xaxis_transform()
+    decisions = [d for d in trace.decisions if d.task == task]
+    across = axes.get_xaxis_transform()
     for label, colour, spans in (
         ("collecting", "#e8f0e0", {(d.start, d.end - d.start) for d in decisions}),
         ("searching", "#fbd9a5", {(d.end, d.at - d.end) for d in decisions}),

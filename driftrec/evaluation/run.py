@@ -26,6 +26,8 @@ _ROWS_AT_ONCE = 2**18
 
 
 class Outputs(NamedTuple):
+    """The files that an evaluation is asked to write."""
+
     predictions: Path | None
     plot: Path | None
     decisions: Path | None
@@ -59,7 +61,8 @@ def evaluate(
     chosen = make_settings(settings or {})
     outputs = Outputs(*(Path(out) if out else None for out in (predictions, plot, decisions)))
     if isinstance(source, str | os.PathLike):
-        outputs.check(name := os.fspath(source))
+        name = os.fspath(source)
+        outputs.check(name)
         opened = open_source(name, chosen)
         return run_through(opened, opened.rejected, name, chosen, outputs)
     outputs.check("")

@@ -80,7 +80,8 @@ def control_events(
 ) -> Batch:
     """Events of a kind that has no rating, dated `at` or else now."""
     count = len(users or items or ())
-    nothing, times = [None] * count, np.full(count, now() if at is None else at)
+    nothing = [None] * count
+    times = np.full(count, now() if at is None else at)
     return make_batch(
         users or nothing, items or nothing, nothing, times, np.full(count, kind, "u1")
     )

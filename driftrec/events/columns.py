@@ -8,7 +8,10 @@ NO_COLUMN = "none"
 
 
 class Columns(BaseModel):
-    """Which column holds what, and how its values are written. Unset fields are recognised."""
+    """The settings for reading files and frames.
+
+    Which column holds what, and how its values are written. Unset fields are recognised.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 

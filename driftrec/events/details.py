@@ -10,7 +10,10 @@ MAX_CATEGORIES = 32
 
 
 class Details(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
-    """None leaves a field as it was. An empty title or list clears it."""
+    """An item's title and categories.
+
+    None leaves a field as it was. An empty title or list clears it.
+    """
 
     title: str | None = None
     categories: list[str] | None = None

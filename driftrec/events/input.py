@@ -8,7 +8,10 @@ from driftrec.nesting import flattened
 
 
 class InputSettings(BaseModel):
-    """A field is named by its path in a JSON or Avro message, such as `payload.user.id`."""
+    """The settings for reading messages.
+
+    A field is named by its path in a JSON or Avro message, such as `payload.user.id`.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

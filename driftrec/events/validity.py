@@ -14,29 +14,32 @@ from driftrec.events.details import details_fault
 MAX_RATING = 1e100
 """Squared errors of larger ratings could not be summed."""
 
-_REASONS = (
-    "",
-    "unknown kind of event",
-    f"the user id is missing or over {MAX_ID_BYTES} bytes",
-    f"the item id is missing or over {MAX_ID_BYTES} bytes",
-    "the rating is not a finite number",
-)
-_ERASE, _DETAILS, _LAST_KIND = Kind.ERASE.value, Kind.DETAILS.value, max(Kind).value
-_UNREAD_DETAILS = len(_REASONS)
+_BAD_KIND, _BAD_USER, _BAD_ITEM, _BAD_RATING, _UNREAD_DETAILS = range(1, 6)
+_REASONS = {
+    _BAD_KIND: "unknown kind of event",
+    _BAD_USER: f"the user id is missing or over {MAX_ID_BYTES} bytes",
+    _BAD_ITEM: f"the item id is missing or over {MAX_ID_BYTES} bytes",
+    _BAD_RATING: "the rating is not a finite number",
+}
+_ERASE = Kind.ERASE.value
+_DETAILS = Kind.DETAILS.value
+_LAST_KIND = max(Kind).value
 
 
 @numba.njit(cache=True, nogil=True)
 def _check(kinds: Any, users: Any, items: Any, ratings: Any, reasons: Any) -> int:
     faults = 0
     for index in range(len(reasons)):
-        user_bytes, item_bytes = users[index + 1] - users[index], items[index + 1] - items[index]
+        user_bytes = users[index + 1] - users[index]
+        item_bytes = items[index + 1] - items[index]
         bad_item = (item_bytes == 0) & (kinds[index] != _ERASE) | (item_bytes > MAX_ID_BYTES)
         bad_user = ((user_bytes == 0) | (user_bytes > MAX_ID_BYTES)) & (kinds[index] <= _ERASE)
-        reason = 0 if abs(ratings[index]) <= MAX_RATING else 4
+        reason = 0 if abs(ratings[index]) <= MAX_RATING else _BAD_RATING
         reason = _UNREAD_DETAILS if kinds[index] == _DETAILS else reason
-        reason = 3 if bad_item else reason
-        reason = 2 if bad_user else reason
-        reasons[index] = reason = 1 if kinds[index] > _LAST_KIND else reason
+        reason = _BAD_ITEM if bad_item else reason
+        reason = _BAD_USER if bad_user else reason
+        reason = _BAD_KIND if kinds[index] > _LAST_KIND else reason
+        reasons[index] = reason
         faults += reason > 0
     return faults
 
@@ -52,7 +55,8 @@ def find_faults(batch: Batch) -> dict[int, str]:
     """The reason for each event that must be skipped, by its index."""
     if not len(batch):
         return {}
-    kinds, ratings = numbers(batch["kind"], missing=255), numbers(batch["rating"], missing=0)
+    kinds = numbers(batch["kind"], missing=255)
+    ratings = numbers(batch["rating"], missing=0)
     reasons = np.empty(len(batch), np.uint8)
     if not _check(kinds, _offsets(batch["user"]), _offsets(batch["item"]), ratings, reasons):
         return {}

@@ -25,6 +25,8 @@ csv.field_size_limit(max(csv.field_size_limit(), 2**21))
 
 @dataclass(frozen=True)
 class Dialect:
+    """How a delimited text file separates and quotes its fields."""
+
     separator: str
     quoted: bool = False
 
@@ -47,6 +49,8 @@ class Dialect:
 
 @dataclass(frozen=True)
 class Layout:
+    """The shape of a delimited text file, as its first lines show it."""
+
     dialect: Dialect
     header: list[str] | None
     title_lines: int

@@ -36,5 +36,6 @@ def download(name: str) -> Path:
 
 def locate(source: str | Path) -> Path:
     """The path that `source` names, or the download if it names an edition instead."""
-    path, name = Path(source).expanduser(), str(source).lower()
+    path = Path(source).expanduser()
+    name = str(source).lower()
     return download(name) if name in EDITIONS and not path.exists() else path

@@ -12,7 +12,8 @@ from driftrec.events.batch import Batch
 
 # A spreadsheet that expects another separator starts a cell inside the id, whatever the quotes.
 # Apostrophes that are there already get one more, so that no two ids become one.
-_CELL_START, _SIGN = r"(^|[;\t\r\n])", r"""([ "']*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}])"""
+_CELL_START = r"(^|[;\t\r\n])"
+_SIGN = r"""([ "']*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}])"""
 _BLANK_START = r"^('*[\t\r\n])"
 
 
@@ -27,6 +28,8 @@ def _inert(ids: pa.StringArray) -> pa.StringArray:
 
 
 class PredictionWriter:
+    """Writes events to a CSV file, each with its prediction and rank."""
+
     def __init__(self, path: Path, ranking: bool) -> None:
         self._ranking = ranking
         self._file = path.open("wb")

@@ -20,8 +20,8 @@ from pydantic import SecretStr
 
 from driftrec.errors import DriftrecError, RefusedError, UnavailableError
 
-PATIENCE = 10.0
-"""Seconds that a question to the cluster may take."""
+TIMEOUT_SECONDS = 10.0
+"""How long a request to the cluster may take."""
 
 _REFUSALS = (KafkaError._AUTHENTICATION, KafkaError.SASL_AUTHENTICATION_FAILED, KafkaError._SSL)
 _ALL_DOWN = KafkaError._ALL_BROKERS_DOWN
@@ -30,11 +30,15 @@ _LOG = logging.getLogger("librdkafka")
 
 
 class TopicFacts(NamedTuple):
+    """A topic's id and its number of partitions."""
+
     id: str
     partitions: int
 
 
 class Cluster:
+    """A Kafka cluster: it makes clients with the user's options, and finds and creates topics."""
+
     def __init__(self, brokers: str, options: Mapping[str, SecretStr] | None = None) -> None:
         self.brokers = brokers
         self._options = {name: value.get_secret_value() for name, value in (options or {}).items()}
@@ -64,7 +68,7 @@ class Cluster:
         """Start the question that `facts` finishes."""
         self._admin.poll(0)
         collection = TopicCollection([topic])
-        return self._admin.describe_topics(collection, request_timeout=PATIENCE / 2)[topic]
+        return self._admin.describe_topics(collection, request_timeout=TIMEOUT_SECONDS / 2)[topic]
 
     def facts(self, topic: str, asked: Future[Any] | None = None) -> TopicFacts | None:
         """None if there is no such topic."""
@@ -80,9 +84,9 @@ class Cluster:
         if facts := self.facts(topic):
             return facts
         wanted = NewTopic(topic, partitions, config=dict(config or {}))
-        request = self._admin.create_topics([wanted], request_timeout=PATIENCE)
+        request = self._admin.create_topics([wanted], request_timeout=TIMEOUT_SECONDS)
         self._answer(request[topic], topic)
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while not (facts := self.facts(topic)):
             if time.monotonic() > deadline:
                 raise UnavailableError(f"Topic {topic} was created, but does not appear.")
@@ -93,10 +97,12 @@ class Cluster:
         """Each partition's `earliest` or `latest` offset, or its first from a time in ms on."""
         spec = OffsetSpec.for_timestamp(at) if isinstance(at, int) else getattr(OffsetSpec, at)()
         wanted = {TopicPartition(topic, number): spec for number in partitions}
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while time.monotonic() < deadline:
             answers = self._admin.list_offsets(
-                wanted, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=PATIENCE
+                wanted,
+                isolation_level=IsolationLevel.READ_COMMITTED,
+                request_timeout=TIMEOUT_SECONDS,
             )
             with suppress(_MissingTopicError):  # a new partition may have no leader yet
                 found = {p.partition: self._answer(a, topic).offset for p, a in answers.items()}
@@ -121,7 +127,8 @@ class Cluster:
 
     def _answer(self, future: Future[Any], topic: str) -> Any:
         # Raising the future's own exception would tie all callers' batches into a reference cycle.
-        if not isinstance(failure := future.exception(), KafkaException):
+        failure = future.exception()
+        if not isinstance(failure, KafkaException):
             self._last_error = None
             return future.result()
         error: KafkaError = failure.args[0]

@@ -9,6 +9,8 @@ from driftrec.kafka.cluster import Cluster, describe
 
 
 class Sender:
+    """A Kafka producer that waits when its queue is full, and raises if a message is lost."""
+
     def __init__(
         self, cluster: Cluster, timeout_seconds: float = 60, transactional_id: str | None = None
     ) -> None:

@@ -10,16 +10,21 @@ from driftrec.events.batch import Batch, joined
 from driftrec.events.details import detail_events
 from driftrec.events.validity import find_faults, refuse_faults
 from driftrec.files.titles import read_titles
-from driftrec.kafka.cluster import PATIENCE, Cluster
+from driftrec.kafka.cluster import TIMEOUT_SECONDS, Cluster
 from driftrec.kafka.sender import Sender
 from driftrec.kafka.topics import control_topic
 from driftrec.producers.replay import Replayer
 
 
 class ControlWriter:
+    """Sends events to a topic's control topic, and waits until Kafka has them.
+
+    Threads may share it.
+    """
+
     def __init__(self, cluster: Cluster, topic: str) -> None:
         cluster.ensure_topic(control_topic(topic))
-        self._sender = Sender(cluster, timeout_seconds=PATIENCE)
+        self._sender = Sender(cluster, timeout_seconds=TIMEOUT_SECONDS)
         self._replayer = Replayer(self._sender, control_topic(topic), 1, "arrow")
         self._lock = threading.Lock()
         self._waiting: deque[tuple[Batch, Future[None]]] = deque()
@@ -60,6 +65,7 @@ def title_events(source: str) -> Batch:
 
 def send_titles(cluster: Cluster, topic: str, source: str) -> int:
     """Send the titles that come with a source. Returns how many there were."""
-    if len(batch := title_events(source)):
+    batch = title_events(source)
+    if len(batch):
         ControlWriter(cluster, topic).write(batch)
     return len(batch)

@@ -13,7 +13,9 @@ _TICK = 0.02
 
 def paced(batches: Iterable[Batch], rate: float | None, speed: float | None) -> Iterator[Batch]:
     """The same events, none before it is due. Without `rate` or `speed`, all are due at once."""
-    started, sent, first_time = time.monotonic(), 0, None
+    started = time.monotonic()
+    sent = 0
+    first_time = None
     for batch in filter(len, batches):
         if rate:
             due = (sent + np.arange(len(batch))) / rate

@@ -37,13 +37,16 @@ def prepare_topic(cluster: Cluster, topic: str, partitions: int, append: bool) -
 def arrow_messages(batch: Batch, batch_size: int = BATCH_SIZE) -> Iterator[bytes]:
     for start in range(0, len(batch), batch_size):
         part = batch[start : start + batch_size]
-        if len(message := arrow.encode(part)) <= _MOST_BYTES or len(part) == 1:
+        message = arrow.encode(part)
+        if len(message) <= _MOST_BYTES or len(part) == 1:
             yield message
         else:
             yield from arrow_messages(part, -(-len(part) // (1 + len(message) // _MOST_BYTES)))
 
 
 class Replayer:
+    """Sends batches to a topic as Arrow or JSON messages, each user's events to one partition."""
+
     def __init__(
         self,
         sender: Sender,
@@ -52,11 +55,15 @@ class Replayer:
         wire: Format,
         batch_size: int = BATCH_SIZE,
     ) -> None:
-        self._sender, self._topic, self._partitions = sender, topic, partitions
-        self._wire, self._batch_size = wire, batch_size
+        self._sender = sender
+        self._topic = topic
+        self._partitions = partitions
+        self._wire = wire
+        self._batch_size = batch_size
 
     def send(self, batch: Batch) -> None:
-        send, topic = self._sender.send, self._topic
+        send = self._sender.send
+        topic = self._topic
         for partition, part in self._partitioned(batch):
             if self._wire == "json":
                 for user, message in zip(part["user"].to_pylist(), to_json(part), strict=True):
@@ -74,7 +81,8 @@ class Replayer:
         users = batch["user"].dictionary_encode()
         keys = users.dictionary.cast(pa.binary()).to_pylist()
         homes = np.array([murmur2(key, self._partitions) for key in keys])[users.indices.to_numpy()]
-        grouped, start = batch.take(np.argsort(homes, kind="stable")), 0
+        grouped = batch.take(np.argsort(homes, kind="stable"))
+        start = 0
         for partition, count in enumerate(np.bincount(homes).tolist()):
             yield partition, grouped.slice(start, count)
             start += count

@@ -15,7 +15,7 @@ from driftrec.errors import DriftrecError, UnavailableError
 from driftrec.events.batch import Batch
 from driftrec.events.wire.records import to_json
 from driftrec.generator.stream import SyntheticStream
-from driftrec.kafka.cluster import PATIENCE, Cluster, describe
+from driftrec.kafka.cluster import TIMEOUT_SECONDS, Cluster, describe
 from driftrec.kafka.sender import Sender
 from driftrec.sources import Source
 
@@ -25,6 +25,8 @@ _SECONDS_TO_COMMIT = 60
 
 
 class Bookmark(msgspec.Struct, frozen=True):
+    """How far a replay has got in its source."""
+
     events: int = 0
     """How many of the source's events have been sent."""
     last: str = ""
@@ -36,7 +38,10 @@ def bookmark_topic(topic: str) -> str:
 
 
 class ResumableSender(Sender):
-    """Making one ends any earlier one for the topic, and withdraws the batch that it left open."""
+    """A sender that commits each batch together with a bookmark, so that a replay can resume.
+
+    Making one ends any earlier one for the topic, and withdraws the batch that it left open.
+    """
 
     def __init__(self, cluster: Cluster, topic: str, partitions: int) -> None:
         super().__init__(cluster, _SECONDS_TO_COMMIT, transactional_id=bookmark_topic(topic))
@@ -116,7 +121,7 @@ def _read_bookmark(cluster: Cluster, topic: str, key: bytes) -> Bookmark | None:
     latest = None
     with closing(cluster.client(Consumer, options, {"fetch.wait.max.ms": 10})) as consumer:
         consumer.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
-        while (message := consumer.poll(PATIENCE)) is not None and not message.error():
+        while (message := consumer.poll(TIMEOUT_SECONDS)) is not None and not message.error():
             if message.key() == key:
                 latest = message.value()
     error = None if message is None else message.error()

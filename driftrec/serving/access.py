@@ -41,6 +41,8 @@ def _is_cross_site(headers: Mapping[bytes, bytes]) -> bool:
 
 @dataclass(frozen=True)
 class Access:
+    """The rules for who may call the API."""
+
     token: str | None = field(default=None, repr=False)
     open: bool = False
     """Whether anyone who can reach the address may read and write."""

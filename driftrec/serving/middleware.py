@@ -40,15 +40,23 @@ def _read_query(query: bytes) -> RecommendationRequest:
 
 
 class Middleware:
-    """`routes` are the paths that get a label of their own in the metrics."""
+    """ASGI middleware that checks access, limits the body and times each request.
+
+    `routes` are the paths that get a label of their own in the metrics.
+    """
 
     def __init__(self, app: ASGIApp, service: Service, access: Access, routes: set[str]) -> None:
-        self._app, self._service, self._access, self._routes = app, service, access, routes
+        self._app = app
+        self._service = service
+        self._access = access
+        self._routes = routes
         self._latency = cache(service.latency.labels)
         self._latency("/v1/recommendations", 200)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        began, status, path = time.perf_counter(), 500, scope["path"]
+        began = time.perf_counter()
+        status = 500
+        path = scope["path"]
         try:
             status = await self._answer(scope, receive, send)
         finally:
@@ -56,7 +64,9 @@ class Middleware:
             self._latency(route, status).observe(time.perf_counter() - began)
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> int:
-        method, path, headers = scope["method"], scope["path"], dict(scope["headers"])
+        method = scope["method"]
+        path = scope["path"]
+        headers = dict(scope["headers"])
         public = path in ("/", "/healthz", "/readyz", "/metrics") or path.startswith("/page/")
         refusal = self._access.refusal(method, headers, public)
         if not refusal and int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
@@ -74,12 +84,14 @@ class Middleware:
         return await self._pass_on(scope, receive, send)
 
     async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> int:
-        status, received = 500, 0
+        status = 500
+        received = 0
 
         async def receive_within_limit() -> Message:
             nonlocal received
             message = await receive()
-            if (received := received + len(message.get("body", b""))) > MAX_BODY_BYTES:
+            received += len(message.get("body", b""))
+            if received > MAX_BODY_BYTES:
                 raise HTTPException(*_TOO_LARGE)
             return message
 

@@ -32,7 +32,8 @@ def _json(answer: Any) -> Response:
 
 
 def read_routes(service: Service) -> APIRouter:
-    router, ask = APIRouter(prefix="/v1", tags=["read"]), service.replica.ask
+    router = APIRouter(prefix="/v1", tags=["read"])
+    ask = service.replica.ask
 
     def predictions(pairs: list[Pair]) -> list[Prediction]:
         users, items = [pair.user for pair in pairs], [pair.item for pair in pairs]

@@ -14,16 +14,21 @@ from driftrec.store.format import Manifest
 Answer = TypeVar("Answer")
 
 _LOG = logging.getLogger(__name__)
-_POLL, _RETRY = 0.04, 0.5
+_POLL_SECONDS = 0.04
+_RETRY_SECONDS = 0.5
 
 
 class Replica:
-    """As a context manager, it is the lock under which its follower changes the state."""
+    """A read-only copy of a trainer's state, which follows its checkpoints.
+
+    As a context manager, it is the lock under which its follower changes the state.
+    """
 
     def __init__(self, blobs: Blobs) -> None:
         self.trouble: str | None = None
         """Why the store cannot be followed, while that is so."""
-        self._blobs, self._lock = blobs, threading.Lock()
+        self._blobs = blobs
+        self._lock = threading.Lock()
         self._follower = StateFollower(blobs, self)
         self._queries: Queries | None = None
 
@@ -64,7 +69,7 @@ class Replica:
                 if not self.ready and not is_announced:
                     _LOG.info("There is no state in %s yet. Waiting.", self._blobs.location)
                 is_announced = True
-            stop.wait(_RETRY if self.trouble else _POLL)
+            stop.wait(_RETRY_SECONDS if self.trouble else _POLL_SECONDS)
 
     def _note(self, trouble: str | None) -> None:
         if bool(trouble) != bool(self.trouble):
@@ -75,7 +80,8 @@ class Replica:
         self._lock.acquire()
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        queries, root = self._queries, self._follower.root
+        queries = self._queries
+        root = self._follower.root
         try:
             if failure or not root:
                 self._queries = None  # half of a delta is no state to answer from

@@ -43,6 +43,8 @@ class _Listing(_Request):
 
 
 class RecommendationRequest(_Listing):
+    """A request for the best items for a user, or for a visitor's recent items."""
+
     user: Id | None = None
     recent: Many[Id] = []
     """Items that the visitor has just had, oldest first."""
@@ -55,30 +57,43 @@ class RecommendationRequest(_Listing):
 
 
 class SimilarRequest(_Listing):
+    """A request for the items that are most like one item."""
+
     item: Id
 
 
 class Pair(_Request):
+    """A user and an item."""
+
     user: Id
     item: Id
 
 
 class Pairs(_Request):
+    """The pairs whose ratings are to be predicted."""
+
     pairs: Many[Pair]
 
 
 class Event(Pair):
+    """A user's interaction with an item, with or without a rating."""
+
     rating: float | None = None
     timestamp: float | Annotated[str, Field(max_length=64)] | None = None
     """Seconds or milliseconds since 1970, or ISO text. By default, now."""
 
 
 class Events(_Request):
+    """The events that are to be learned."""
+
     events: Many[Event]
 
 
 class ItemDetails(_Request):
-    """A field that is left out stays as it was. An empty one is cleared."""
+    """An item's title and categories.
+
+    A field that is left out stays as it was. An empty one is cleared.
+    """
 
     item: Id
     title: str | None = Field(None, max_length=MAX_ID_BYTES)
@@ -86,16 +101,22 @@ class ItemDetails(_Request):
 
 
 class Items(_Request):
+    """The items whose details are to be set."""
+
     items: Many[ItemDetails]
 
 
 @dataclass
 class SimilarItems:
+    """The items that are most like one item, best first."""
+
     items: list[ScoredItem]
 
 
 @dataclass(slots=True)
 class Prediction:
+    """A user's predicted rating of an item, with its interval."""
+
     user: str
     item: str
     rating: float
@@ -106,27 +127,37 @@ class Prediction:
 
 @dataclass
 class Predictions:
+    """A prediction for each pair, in the order of the request."""
+
     predictions: list[Prediction]
 
 
 @dataclass
 class SomeUsers:
+    """The ids of some users that the model knows."""
+
     users: list[str]
 
 
 @dataclass
 class Accepted:
+    """The answer to a write."""
+
     accepted: int
     """Writes that Kafka now has."""
 
 
 @dataclass
 class Problem:
+    """Why a request failed."""
+
     detail: str
 
 
 @dataclass(frozen=True)
 class ReplicaStatus(Status):
+    """The served model's status, how fresh it is, and whether the store and Kafka answer."""
+
     topic: str | None
     saved_at: float | None
     """When the model's checkpoint was written, in seconds since 1970."""

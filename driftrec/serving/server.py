@@ -37,7 +37,8 @@ def serving(
     access.check_address(host)
     if bool(cluster) != bool(topic):
         raise DriftrecError("Give both --brokers and --topic, or neither to serve read-only.")
-    replica, stop = Replica(blobs), threading.Event()
+    replica = Replica(blobs)
+    stop = threading.Event()
     writer = KafkaWriter(cluster, topic, replica) if cluster and topic else None
     if topic:
         with suppress(UnavailableError):

@@ -18,10 +18,14 @@ from driftrec.serving.writer import KafkaWriter
 
 
 class Service(Collector):
-    """Without `writer` it is read-only."""
+    """What the routes work with: a replica, a writer and the metrics.
+
+    Without `writer` it is read-only.
+    """
 
     def __init__(self, replica: Replica, writer: KafkaWriter | None) -> None:
-        self.replica, self.writer = replica, writer
+        self.replica = replica
+        self.writer = writer
         self.registry = registry = CollectorRegistry()
         registry.register(self)
         ProcessCollector(registry=registry)
@@ -44,7 +48,8 @@ class Service(Collector):
 
     def status(self) -> ReplicaStatus:
         status = self.replica.ask(lambda queries: make_status(queries.loop))
-        manifest, writer = self.replica.manifest, self.writer
+        manifest = self.replica.manifest
+        writer = self.writer
         return ReplicaStatus(
             **vars(status),
             topic=manifest.topic if manifest else None,

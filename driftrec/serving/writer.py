@@ -13,7 +13,8 @@ from driftrec.serving.replica import Replica
 from driftrec.store.format import Manifest
 
 _LOG = logging.getLogger(__name__)
-_PERIOD, _RETRY = 1.0, 0.2
+_POLL_SECONDS = 1.0
+_RETRY_SECONDS = 0.2
 _WAIT_FOR_TOPIC = 3.0
 
 
@@ -26,13 +27,18 @@ def check_topic(manifest: Manifest | None, topic: str) -> None:
 
 
 class KafkaWriter:
-    """Reads never wait for it, so they go on while Kafka is away."""
+    """Sends the API's writes to Kafka, and measures the replica's lag.
+
+    Reads never wait for it, so they go on while Kafka is away.
+    """
 
     def __init__(self, cluster: Cluster, topic: str, replica: Replica) -> None:
         self.lag: int | None = None
         """Messages that the replica's model has not learned. None if that is not known."""
         self.trouble: str | None = None
-        self._cluster, self._topic, self._replica = cluster, topic, replica
+        self._cluster = cluster
+        self._topic = topic
+        self._replica = replica
         self._writer: ControlWriter | None = None
         self._connected = threading.Event()
 
@@ -49,12 +55,14 @@ class KafkaWriter:
         while not stop.is_set():
             try:
                 self._connect()
-                self.lag, self.trouble = self._measure_lag(), None
+                self.lag = self._measure_lag()
+                self.trouble = None
             except DriftrecError as error:
                 if not self.trouble:
                     _LOG.warning("%s Trying again.", error)
-                self.lag, self.trouble = None, str(error)
-            stop.wait(_PERIOD if self._writer else _RETRY)
+                self.lag = None
+                self.trouble = str(error)
+            stop.wait(_POLL_SECONDS if self._writer else _RETRY_SECONDS)
 
     def _connect(self) -> None:
         if not self._writer:

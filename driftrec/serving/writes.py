@@ -54,7 +54,7 @@ def write_routes(writer: KafkaWriter | None) -> APIRouter:
 
     @router.delete("/users", status_code=202)
     def erase(user: Id) -> Accepted:
-        """Forget a user, and all their events up to now."""
+        """Erase a user, and all their events up to now."""
         return send(erasures([user]))
 
     return router

@@ -11,7 +11,10 @@ class FencedError(DriftrecError):
 
 
 class Blobs(Protocol):
-    """Every method raises UnavailableError while the place is away or full."""
+    """A place for named blobs, with one writer at a time.
+
+    Every method raises UnavailableError while the place is away or full.
+    """
 
     location: str
     """For messages: without any password."""

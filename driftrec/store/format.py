@@ -110,10 +110,15 @@ def read(blobs: Blobs, name: str, kind: type[Content]) -> Content:
 
 
 def read_piece(blobs: Blobs, piece: int, parent: str) -> Iterator[Chunk]:
-    number, stamp, is_last = 0, "", False
+    number = 0
+    stamp = ""
+    is_last = False
     while not is_last:
-        chunk = read(blobs, name := chunk_name(piece, number), Chunk)
+        name = chunk_name(piece, number)
+        chunk = read(blobs, name, Chunk)
         if (chunk.parent, chunk.number, chunk.stamp) != (parent, number, stamp or chunk.stamp):
             raise DamagedError(f"{name} belongs to another checkpoint")
-        number, stamp, is_last = number + 1, chunk.stamp, chunk.is_last
+        number += 1
+        stamp = chunk.stamp
+        is_last = chunk.is_last
         yield chunk

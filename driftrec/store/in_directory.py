@@ -16,6 +16,8 @@ _REFUSALS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST
 
 
 class DirectoryBlobs:
+    """Blobs as files in a directory. The writer holds a file lock."""
+
     def __init__(self, directory: Path) -> None:
         self.location = str(directory)
         self._directory = directory

@@ -44,6 +44,8 @@ _RELEASE = "redis.call('DEL', KEYS[1])"
 
 
 class RedisBlobs:
+    """Blobs in a Redis database. The writer holds a lease."""
+
     def __init__(self, url: str, lease_seconds: float) -> None:
         """What follows `#` in the URL names the state, so that one database can hold several."""
         try:

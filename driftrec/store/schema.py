@@ -47,7 +47,8 @@ def refuse(found: list[str]) -> None:
 
 
 def _describe(leaf: Leaf) -> str:
-    value, declaration = leaf.value, leaf.declaration
+    value = leaf.value
+    declaration = leaf.declaration
     if isinstance(value, Rows):
         shape = ["any"] if declaration.resizable else list(value.values.shape[1:])
         words = [f"rows of {_describe_array(value.values.dtype, shape)}"]

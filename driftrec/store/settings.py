@@ -2,6 +2,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 
 class CheckpointSettings(BaseModel):
+    """The settings for when a trainer saves its state."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     interval: float = Field(0.25, gt=0, description="Least seconds between checkpoints.")

@@ -18,7 +18,7 @@ from urllib.request import ProxyHandler, build_opener
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from infra.services.local_server import PATIENCE_SECONDS
+from infra.services.local_server import TIMEOUT_SECONDS
 
 Result = TypeVar("Result")
 
@@ -26,7 +26,7 @@ _ROOT = Path(__file__).parents[2]
 
 
 def eventually(
-    probe: Callable[[], Result], explain: Callable[[], str] = str, seconds: float = PATIENCE_SECONDS
+    probe: Callable[[], Result], explain: Callable[[], str] = str, seconds: float = TIMEOUT_SECONDS
 ) -> Result:
     """The first true result of `probe`."""
     deadline = time.monotonic() + seconds
@@ -40,12 +40,17 @@ def eventually(
 @cache
 def _warm_process() -> "subprocess.Popen[str]":
     """It ends with its stdin, and so with this process."""
-    command, pipe = [sys.executable, "-m", "infra.services.warm"], subprocess.PIPE
-    return subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, cwd=_ROOT)
+    command = [sys.executable, "-m", "infra.services.warm"]
+    return subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=_ROOT
+    )
 
 
 class Command:
-    """Starts at once, and is killed when its `with` block ends."""
+    """A `driftrec` command in a process of its own.
+
+    It starts at once, and is killed when its `with` block ends.
+    """
 
     def __init__(
         self, *arguments: object, environment: Mapping[str, str] | None = None, cold: bool = False
@@ -89,11 +94,11 @@ class Command:
     def says(self, words: str) -> None:
         self.until(lambda: words in self.log)
 
-    def wait(self, seconds: float = PATIENCE_SECONDS) -> int:
+    def wait(self, seconds: float = TIMEOUT_SECONDS) -> int:
         eventually(lambda: self.status is not None, lambda: self.log, seconds)
         return self.status or 0
 
-    def result(self, seconds: float = PATIENCE_SECONDS) -> Any:
+    def result(self, seconds: float = TIMEOUT_SECONDS) -> Any:
         """What it prints with --json."""
         if self.wait(seconds):
             raise RuntimeError(self.log)

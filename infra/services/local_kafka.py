@@ -44,7 +44,10 @@ log.cleaner.dedupe.buffer.size=8388608
 
 
 class LocalKafka(LocalServer):
-    """Open to all at `address`, and behind a SASL_PLAINTEXT/PLAIN login at `sasl_address`."""
+    """A Kafka broker on loopback.
+
+    It is open to all at `address`, and behind a SASL_PLAINTEXT/PLAIN login at `sasl_address`.
+    """
 
     ready_message = "Kafka Server started"
     sasl_username = "tester"

@@ -7,7 +7,10 @@ from infra.services.local_server import LOOPBACK, LocalServer, find_program, fre
 
 
 class LocalPrometheus(LocalServer):
-    """Scrapes `/metrics` on each `host:port` target, as the job `driftrec`."""
+    """A Prometheus server on loopback.
+
+    It scrapes `/metrics` on each `host:port` target, as the job `driftrec`.
+    """
 
     ready_message = "Server is ready to receive web requests"
 

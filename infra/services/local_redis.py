@@ -4,7 +4,10 @@ from infra.services.local_server import LOOPBACK, LocalServer, find_program, fre
 
 
 class LocalRedis(LocalServer):
-    """Takes further server arguments: `LocalRedis("--maxmemory", "8mb")`."""
+    """A Redis server on loopback.
+
+    It takes further server arguments: `LocalRedis("--maxmemory", "8mb")`.
+    """
 
     ready_message = "Ready to accept connections"
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 LOOPBACK = "127.0.0.1"
-PATIENCE_SECONDS = 90
+TIMEOUT_SECONDS = 90
 
 
 class ServiceUnavailableError(RuntimeError):
@@ -60,7 +60,7 @@ class LocalServer(ABC):
                 stdout=log,
                 stderr=subprocess.STDOUT,
             )
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while self.ready_message not in log_path.read_text(errors="replace"):
             if self._process.poll() is not None or time.monotonic() > deadline:
                 self.kill()
@@ -72,7 +72,7 @@ class LocalServer(ABC):
         """Shut down cleanly."""
         if self._process:
             self._process.terminate()
-            self._process.wait(PATIENCE_SECONDS)
+            self._process.wait(TIMEOUT_SECONDS)
 
     def kill(self) -> None:
         """End as in a crash."""

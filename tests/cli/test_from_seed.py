@@ -47,12 +47,14 @@ def source(tmp_path):
 def sender_of(brokers, topic):
     cluster = Cluster(brokers)
     cluster.ensure_topic(topic)
-    replayer = Replayer(sender := Sender(cluster), topic, 1, "arrow", 500)
+    sender = Sender(cluster)
+    replayer = Replayer(sender, topic, 1, "arrow", 500)
     return lambda events: (replayer.send(events), sender.flush())
 
 
 def test_evaluate_scores_and_writes_only_what_is_new(source, tmp_path):
-    folder, out = saved(taste_seed(), tmp_path / "seed"), tmp_path / "out.csv"
+    folder = saved(taste_seed(), tmp_path / "seed")
+    out = tmp_path / "out.csv"
     report = run("evaluate", source, "--from-seed", folder, "--predictions", out)
     assert (report["events"], report["resumed_from"]) == (5000, SEEN)
     assert report["seed"]["skipped"] == SEEN and report["ranked_events"] <= 2000
@@ -85,7 +87,8 @@ def test_torch_is_not_imported_without_a_seed():
 
 
 def test_a_killed_trainer_resumes_exactly_without_the_seed(brokers, topic, tmp_path):
-    folder, state = saved(taste_seed(), tmp_path / "seed"), tmp_path / "state"
+    folder = saved(taste_seed(), tmp_path / "seed")
+    state = tmp_path / "state"
     send = sender_of(brokers, topic)
     events = pa.concat_batches([taste_stream(), taste_stream(4000)])
     settings = {"ranking.score_every": 16, "checkpoint.interval": 0.1}
@@ -158,7 +161,8 @@ def test_a_search_of_the_synthetic_streams_start_seeds_its_trainer(brokers, topi
 @pytest.mark.parametrize("task", ["rating", "ranking"])
 def test_what_is_served_is_what_is_scored(task):
     with seeded(taste_seed(task), task="both", ranking__score_every=1) as loop:
-        queries, listed = Queries(loop), 0
+        queries = Queries(loop)
+        listed = 0
         for at in range(SEEN, SEEN + 300):  # from the seed's first moment, and past a block's end
             event = taste_stream()[at : at + 1]
             queries.refresh()

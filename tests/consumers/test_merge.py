@@ -17,7 +17,8 @@ def merged(times_by_partition, random, most_messages=4, least_messages=1, starts
     partitions = [Partition("t", number, at, at) for number, at in enumerate(starts)]
     while unfinished := [p for p in partitions if not p.at_end]:
         partition = random.choice(unfinished)
-        times, first = times_by_partition[partition.number], partition.fetched.offset
+        times = times_by_partition[partition.number]
+        first = partition.fetched.offset
         count = random.randint(least_messages, most_messages)
         index = np.arange(len(times))[first * PER_MESSAGE : (first + count) * PER_MESSAGE]
         if len(index):

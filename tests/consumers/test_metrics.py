@@ -25,9 +25,12 @@ def test_prometheus_gets_what_the_report_says(send, train, prometheus, run, stat
             return [float(found["value"][1]) for found in json.load(answer)["data"]["result"]]
 
     trainer.until(lambda: query("driftrec_rejected_total") == [1])
-    report = eventually(
-        lambda: (shown := run("state", "show", state, "--json").result())["rejected"] and shown
-    )
+
+    def report_with_the_reject():
+        shown = run("state", "show", state, "--json").result()
+        return shown if shown["rejected"] else None
+
+    report = eventually(report_with_the_reject)
     squared = 'driftrec_squared_error_total{model="learner"}'
     size = report["hyperparameters"]["embedding_size"]
     expected = {

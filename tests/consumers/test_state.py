@@ -46,7 +46,8 @@ def knows(location, user):
 
 
 def test_one_writer_at_a_time(anywhere):
-    first, second = open_blobs(anywhere), open_blobs(anywhere)
+    first = open_blobs(anywhere)
+    second = open_blobs(anywhere)
     assert (first.acquire(), second.acquire()) == (True, False)
     first.put("a", b"1")
     first.release()
@@ -59,15 +60,18 @@ def test_one_writer_at_a_time(anywhere):
 
 
 def test_a_lease_is_renewed_while_its_holder_is_busy(redis_url, topic):
-    holder, client = open_blobs(f"{redis_url}#{topic}", 5), redis.from_url(redis_url)
+    holder = open_blobs(f"{redis_url}#{topic}", 5)
+    client = redis.from_url(redis_url)
     holder.acquire()
-    (key,), left = client.keys(f"*{topic}*lease"), []
+    (key,) = client.keys(f"*{topic}*lease")
+    left = []
     eventually(lambda: left.append(client.pttl(key)) or left[-1] > min(left) + 100)
     holder.release()
 
 
 def test_a_writer_whose_directory_was_replaced_cannot_write(tmp_path):
-    old, new = open_blobs(tmp_path), open_blobs(tmp_path)
+    old = open_blobs(tmp_path)
+    new = open_blobs(tmp_path)
     old.acquire()
     shutil.rmtree(tmp_path)
     assert new.acquire()
@@ -106,7 +110,8 @@ def test_a_standby_keeps_the_state_that_redis_has_lost(send, train, local_redis)
     first.until(lambda: first.metric("driftrec_checkpoints_total"))
     send(events(100))
     first.until(lambda: load_newest(open_blobs(server.address))[1].loop.counts.events == 100)
-    second, client = train(*where), redis.from_url(server.address)
+    second = train(*where)
+    client = redis.from_url(server.address)
     second.says("Standing by")
     first.signal(signal.SIGKILL)
     second.until(lambda: second.metric("driftrec_events_total") == 100)
@@ -200,7 +205,8 @@ def test_an_erased_user_leaves_the_store_of_an_idle_topic_and_stays_away(
     brokers, topic, send, run, train, anywhere
 ):
     send(events(200) + by_victims(20))
-    trainer, follower = train("--state", anywhere), StateFollower(open_blobs(anywhere))
+    trainer = train("--state", anywhere)
+    follower = StateFollower(open_blobs(anywhere))
     trainer.until(lambda: holds_a_victim(anywhere) and follower.poll())
     assert run("erase", *VICTIMS, "--brokers", brokers, "--topic", topic).wait() == 0
     trainer.until(lambda: trainer.metric("driftrec_erasures_total") == 2)

@@ -81,7 +81,9 @@ def test_a_backlog_is_merged_by_time_in_little_memory(cluster, sender, topic, wi
     cluster.ensure_topic(topic, 5)
     Replayer(sender, topic, 5, wire, batch_size=500).send(batch)
     sender.flush()
-    reader, batches, paused = reader_of(cluster, topic), [], False
+    reader = reader_of(cluster, topic)
+    batches = []
+    paused = False
     while not (polled := reader.poll()).caught_up:
         batches.append(polled.batch)
         paused |= any(partition.paused for partition in reader.assignment.partitions.values())

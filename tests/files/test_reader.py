@@ -20,7 +20,8 @@ from driftrec.files.reader import BATCH_EVENTS, EventFile
 HEADER = "user,item,rating,timestamp\n"
 ROWS = "007,b,3.5,1706659200\n7,a,4,1706486400\n8,a,-1,1706659200\n"
 CLEAN = HEADER + ROWS
-JAN_29, JAN_31 = datetime(2024, 1, 29, tzinfo=UTC), datetime(2024, 1, 31, tzinfo=UTC)
+JAN_29 = datetime(2024, 1, 29, tzinfo=UTC)
+JAN_31 = datetime(2024, 1, 31, tzinfo=UTC)
 EVENTS = [("7", "a", 4.0, JAN_29), ("007", "b", 3.5, JAN_31), ("8", "a", -1.0, JAN_31)]
 
 

@@ -11,7 +11,8 @@ from driftrec.producers.control import ControlWriter
 
 
 def test_concurrent_writes_are_each_in_kafka_once_when_they_return(brokers, topic):
-    writer = ControlWriter(cluster := Cluster(brokers), topic)
+    cluster = Cluster(brokers)
+    writer = ControlWriter(cluster, topic)
     users = [f"{n:03}" for n in range(100)]
     with ThreadPoolExecutor(16) as pool:
         list(pool.map(lambda user: writer.write(erasures([user])), users))

@@ -34,7 +34,8 @@ def replay(run, brokers, topic):
 def test_a_replayed_file_is_learned_as_evaluate_learns_it(ratings, replay, run, learn, wire):
     sent = replay(ratings, "--format", wire, "--batch-size", 7).result()
     assert (sent["events"], sent["rejected"]) == (300, 1)
-    direct, trained = run("evaluate", ratings, "--json").result(), learn()
+    direct = run("evaluate", ratings, "--json").result()
+    trained = learn()
     assert all(direct[name] == trained[name] for name in ("events", "rmse", "mae", "ndcg_at_20"))
 
 
@@ -86,8 +87,10 @@ class Clock:
 
 @pytest.mark.parametrize(("rate", "speed"), [(40, None), (None, 40)])
 def test_pacing_sends_each_event_when_it_is_due(monkeypatch, rate, speed):
-    monkeypatch.setattr(pacing, "time", clock := Clock())
-    batch, numbers = random_batch(200), count()  # one event a second
+    clock = Clock()
+    monkeypatch.setattr(pacing, "time", clock)
+    batch = random_batch(200)  # one event a second
+    numbers = count()
     for part in pacing.paced([batch[:0], batch[:70], batch[70:]], rate, speed):
         for _ in range(len(part)):
             assert -1e-6 <= clock.now - next(numbers) / 40 < 0.05

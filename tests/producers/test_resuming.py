@@ -54,7 +54,8 @@ def test_an_endless_stream_goes_on_after_kills(replay, cluster, topic):
         command.until(lambda goal=sent + 3_000: len(events_in(cluster, topic)) > goal)
         command.signal(signal.SIGKILL)
         command.wait()
-        sent = len(found := events_in(cluster, topic))
+        found = events_in(cluster, topic)
+        sent = len(found)
     assert found.equals(first_events(SyntheticStream(GeneratorSettings(drift_every=1)), sent))
 
 

@@ -25,7 +25,8 @@ def test_the_http_examples_are_accepted_and_the_page_names_every_route(brokers, 
     (cluster := Cluster(brokers)).ensure_topic(topic)
     writer = Writer(open_blobs(tmp_path), topic=topic)
     writer.learn(make_batch(["1", "2", "2"], ["1", "260", "318"], [5.0, 3.0, 4.0]))
-    text, answers = (DOCS / "api.md").read_text(), []
+    text = (DOCS / "api.md").read_text()
+    answers = []
     with served(writer.blobs, cluster, topic) as client:
         eventually(lambda: client.wait_until_ready().ask("status")["lag_messages"] is not None)
         for example in re.findall(r"^curl -sS (.*)", text, re.MULTILINE):

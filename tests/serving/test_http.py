@@ -140,7 +140,8 @@ def test_openapi_describes_parameters_and_answers(client):
     assert "strategy" in described["components"]["schemas"]["Recommendations"]["properties"]
 
 
-TOKEN, OPEN = Access(token="s3cret"), Access(open=True)
+TOKEN = Access(token="s3cret")
+OPEN = Access(open=True)
 BEARER = {"Authorization": "Bearer s3cret"}
 REBOUND = {"Host": "other.example", "Origin": "http://other.example"}
 
@@ -216,8 +217,10 @@ def test_it_waits_for_a_first_checkpoint_and_then_follows(tmp_path):
 
 @pytest.mark.parametrize("fails", [False, True])
 def test_no_answer_comes_from_half_a_delta(tmp_path, monkeypatch, fails):
-    writer, replica = Writer(open_blobs(tmp_path)).learn(tastes()), Replica(open_blobs(tmp_path))
-    halfway, stop = threading.Event(), threading.Event()
+    writer = Writer(open_blobs(tmp_path)).learn(tastes())
+    replica = Replica(open_blobs(tmp_path))
+    halfway = threading.Event()
+    stop = threading.Event()
 
     class SlowUpdate(Update):
         def __init__(self, root, parts):

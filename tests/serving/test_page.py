@@ -37,7 +37,8 @@ def visit(browser):
 
     @contextmanager
     def visit(client):
-        url, faults = str(client.base_url), []
+        url = str(client.base_url)
+        faults = []
         with browser.new_page() as page:
             page.set_default_timeout(60_000)
             page.on("pageerror", faults.append)
@@ -81,7 +82,8 @@ def test_rating_an_item_changes_the_list(visit, brokers, topic, tmp_path):
 
 
 def test_charts_show_the_error_with_its_drifts_and_tuning(visit, tmp_path):
-    calm, shifted = tastes(60_000), tastes(20_000, random_seed=1)
+    calm = tastes(60_000)
+    shifted = tastes(20_000, random_seed=1)
     shifted = make_batch(shifted["user"], shifted["item"], 6 - shifted["rating"].to_numpy())
     writer = Writer(open_blobs(tmp_path), {"task": "rating", "tuner.enabled": True})
     loop = writer.learn(calm, shifted).state.loop

@@ -29,7 +29,10 @@ class MemoryBlobs:
     location = "memory"
 
     def __init__(self):
-        self.blobs, self.calls_left, self.late, self.reads = {}, None, False, []
+        self.blobs = {}
+        self.calls_left = None
+        self.late = False
+        self.reads = []
         self.after_read = lambda name: None
 
     def _call(self, action):
@@ -69,7 +72,8 @@ class Table(Stateful):
     rows = stored("rows", resizable=True)
 
     def __init__(self):
-        self.rows, self.announcements = Rows(np.float32, 4), 0
+        self.rows = Rows(np.float32, 4)
+        self.announcements = 0
 
     def restored(self):
         self.announcements += 1
@@ -81,10 +85,13 @@ class Model(Stateful):
     sums = stored("sums")
 
     def __init__(self, _manifest=None):
-        self.table, self._counter, self.sums = Table(), Counter(), np.zeros(2)
+        self.table = Table()
+        self._counter = Counter()
+        self.sums = np.zeros(2)
 
     def change(self, seed):
-        random, rows = np.random.default_rng(seed), self.table.rows
+        random = np.random.default_rng(seed)
+        rows = self.table.rows
         self._counter.changes += 1
         match random.integers(6):
             case 0:
@@ -109,7 +116,9 @@ def small_pieces():
 
 
 def started(saves=0, rows=0):
-    blobs, model, digests = MemoryBlobs(), Model(), []
+    blobs = MemoryBlobs()
+    model = Model()
+    digests = []
     model.table.rows.grow(rows)
     saver = Saver(blobs, model, Manifest(topic="t", settings={}))
     for seed in range(saves):
@@ -154,7 +163,8 @@ def test_a_failed_save_leaves_the_old_state_or_the_new(steps):
     for seed, calls, late, purges, crashes in steps:
         old = digest(loaded(blobs).root)
         model.change(seed)
-        blobs.calls_left, blobs.late = calls, late
+        blobs.calls_left = calls
+        blobs.late = late
         with suppress(UnavailableError):
             saver.purge() if purges else saver.save()
         blobs.calls_left = None
@@ -163,7 +173,8 @@ def test_a_failed_save_leaves_the_old_state_or_the_new(steps):
         assert not found.fell_back
         assert digest(follower.root) == digest(found.root) in (old, digest(model))
         if crashes:
-            model, saver = found.root, Saver(blobs, found.root, found.manifest, in_step=True)
+            model = found.root
+            saver = Saver(blobs, found.root, found.manifest, in_step=True)
     saver.save()
     assert digest(loaded(blobs).root) == digest(model)
 
@@ -246,8 +257,10 @@ def test_the_marks_of_a_large_table_are_all_found(seed, extra, count):
 def test_a_follower_reads_no_base_when_the_store_is_compacted():
     blobs, model, saver, _ = started(rows=300)
     saver.save()
-    follower, bases = loaded(blobs), set()
-    root, blobs.reads = follower.root, []
+    follower = loaded(blobs)
+    bases = set()
+    root = follower.root
+    blobs.reads = []
     for number in range(60):
         model.table.rows.put(slice(0, 30), number)
         saver.save()
@@ -288,7 +301,8 @@ def test_a_follower_holds_a_whole_checkpoint_while_the_store_is_away(calls):
         saver.save()
         digests.append(digest(model))
     held = []
-    blobs.calls_left, blobs.after_read = calls, lambda _: held.append(lock.locked())
+    blobs.calls_left = calls
+    blobs.after_read = lambda _: held.append(lock.locked())
     with suppress(UnavailableError):
         follower.poll()
     assert digest(follower.root) in digests
@@ -315,7 +329,8 @@ def test_a_load_starts_again_quietly_if_its_pieces_are_replaced(caplog):
 def test_a_follower_waits_out_damage_without_loading_again_and_again():
     blobs, model, saver, _ = started(rows=2000)
     saver.save()
-    follower, good = loaded(blobs), digest(model)
+    follower = loaded(blobs)
+    good = digest(model)
     for number in range(5):
         model.table.rows.put(number, 1)
         saver.save()
@@ -331,7 +346,8 @@ def test_a_follower_waits_out_damage_without_loading_again_and_again():
 @pytest.mark.parametrize("kept_saves", [0, 1])
 def test_writer_and_follower_recover_when_the_store_loses_acknowledged_writes(kept_saves):
     blobs, model, saver, _ = started(saves=kept_saves, rows=2000)
-    old, follower = dict(blobs.blobs), Follower(blobs, Model, Migrator)
+    old = dict(blobs.blobs)
+    follower = Follower(blobs, Model, Migrator)
     for lose in (True, False):
         model.change(5)
         saver.save()

@@ -21,7 +21,7 @@ from infra.services.commands import eventually
 from infra.services.local_server import LOOPBACK, free_ports
 from tests.support.deployment import ROOT, fetch
 
-PATIENCE_SECONDS = 300
+TIMEOUT_SECONDS = 300
 
 
 def read_services(**variables):
@@ -94,7 +94,7 @@ class LocalStack(ExitStack):
         """Start these services of ours, each after those that it waits for."""
         waits = [need for name in names for need in self.services[name].get("depends_on", {})]
         for job in dict.fromkeys(need for need in waits if need in self._ports):
-            assert self._start(job).wait(PATIENCE_SECONDS) == 0, self.log(job)
+            assert self._start(job).wait(TIMEOUT_SECONDS) == 0, self.log(job)
         for name in names:
             self._start(name)
 
@@ -110,7 +110,7 @@ class LocalStack(ExitStack):
         def logs():
             return "\n".join(f"{name}:\n{self.log(name)}" for name in self.processes)
 
-        return eventually(seldom, logs, PATIENCE_SECONDS)
+        return eventually(seldom, logs, TIMEOUT_SECONDS)
 
     def url(self, name):
         return f"http://{LOOPBACK}:{self._ports[name]}"

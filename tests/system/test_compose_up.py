@@ -13,7 +13,7 @@ from infra.services.commands import eventually
 from infra.services.local_server import LOOPBACK, free_ports
 from tests.support.deployment import ROOT, compose_program, fetch, succeeds
 
-PATIENCE_SECONDS = 600
+TIMEOUT_SECONDS = 600
 PORTS = "API_PORT", "GRAFANA_PORT", "PROMETHEUS_PORT"
 
 
@@ -45,7 +45,7 @@ def test_the_stack_comes_up_and_carries_on(compose, ports):
     api, grafana, _ = (f"http://{LOOPBACK}:{port}" for port in ports)
 
     def wait_for(probe):
-        return eventually(probe, seconds=PATIENCE_SECONDS)
+        return eventually(probe, seconds=TIMEOUT_SECONDS)
 
     def learned():
         return json.loads(fetch(f"{api}/v1/status") or "{}").get("events", 0)

@@ -18,7 +18,7 @@ from infra.services.local_server import LOOPBACK, free_ports
 from tests.support.deployment import ROOT, fetch
 
 UV = shutil.which("uv") or ROOT / ".tools/uv/bin/uv"
-PATIENCE_SECONDS = 400
+TIMEOUT_SECONDS = 400
 # Root could write anywhere, so it gives up that right.
 WITHOUT_PRIVILEGE = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
 
@@ -102,7 +102,7 @@ def test_a_wheel_and_a_git_url_install_every_file(repository, site, tmp_path):
 
 def test_evaluate_runs_without_a_writable_home(start, scratch, tmp_path):
     process = start("evaluate", "ratings.csv", "--json", "--plot", tmp_path / "plot.png")
-    output, _ = process.communicate(timeout=PATIENCE_SECONDS)
+    output, _ = process.communicate(timeout=TIMEOUT_SECONDS)
     assert process.returncode == 0, start.log.read_text()
     assert json.loads(output)["events"] == 500
     assert (tmp_path / "plot.png").stat().st_size
@@ -112,21 +112,19 @@ def test_evaluate_runs_without_a_writable_home(start, scratch, tmp_path):
 
 def test_the_demo_serves_its_page(start):
     [port] = free_ports(1)
-    process, url = (
-        start("demo", "--port", port, "--rate", 1000, "--json"),
-        f"http://{LOOPBACK}:{port}",
-    )
+    process = start("demo", "--port", port, "--rate", 1000, "--json")
+    url = f"http://{LOOPBACK}:{port}"
 
     def recommended():
         assert process.poll() is None, start.log.read_text()
         return '"score"' in (fetch(f"{url}/v1/recommendations?user=u1") or "")
 
-    eventually(recommended, start.log.read_text, PATIENCE_SECONDS)
+    eventually(recommended, start.log.read_text, TIMEOUT_SECONDS)
     linked = re.findall(r'(?:src|href)="/?(page/[^"]+)"', fetch(url))
     assert "page/plotly.min.js" in linked
     assert all(fetch(f"{url}/{path}") for path in linked)
     process.terminate()
-    assert json.loads(process.communicate(timeout=PATIENCE_SECONDS)[0])["events"] > 0
+    assert json.loads(process.communicate(timeout=TIMEOUT_SECONDS)[0])["events"] > 0
 
 
 @pytest.mark.parametrize(
@@ -145,7 +143,7 @@ def test_a_mistake_gets_a_short_message(start, scratch, command, message):
     with socket.create_server((LOOPBACK, 0)) as listener:
         places = {"taken": listener.getsockname()[1], "closed": free_ports(1)[0]}
         process = start(*(word.format(scratch=scratch, **places) for word in command.split()))
-        assert process.wait(PATIENCE_SECONDS) == 1
+        assert process.wait(TIMEOUT_SECONDS) == 1
     lines = start.log.read_text().splitlines()
     assert len(lines) <= 3 and lines[-1].startswith("Error: ") and message in lines[-1], lines
 

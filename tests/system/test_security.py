@@ -71,7 +71,9 @@ def test_a_wrong_kafka_option_is_named_without_its_secret(brokers, options, name
 @pytest.fixture
 def secured_redis(local_redis, tmp_path):
     """The host and port of its TLS listener, and its certificate."""
-    key, certificate, (port,) = tmp_path / "key.pem", tmp_path / "certificate.pem", free_ports(1)
+    key = tmp_path / "key.pem"
+    certificate = tmp_path / "certificate.pem"
+    (port,) = free_ports(1)
     request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test"
     names = "-addext", f"subjectAltName=IP:{LOOPBACK}", "-keyout", key, "-out", certificate
     subprocess.run([*request.split(), *names], check=True, capture_output=True)

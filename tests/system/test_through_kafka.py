@@ -28,9 +28,11 @@ def accepted(response):
 
 
 def test_every_write_takes_effect_and_reads_outlast_trainer_and_store(cluster, topic, local_redis):
-    Replayer(sender := Sender(cluster), topic, 1, "arrow").send(tastes())
+    sender = Sender(cluster)
+    Replayer(sender, topic, 1, "arrow").send(tastes())
     sender.flush()
-    redis, odd = local_redis(), ODD_IDS[3]
+    redis = local_redis()
+    odd = ODD_IDS[3]
     with served(open_blobs(redis.address), cluster, topic) as client:
         with training(open_blobs(redis.address), cluster, topic):
             eventually(lambda: client.wait_until_ready().ask("status")["events"] == 6000)

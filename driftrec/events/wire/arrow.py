@@ -9,7 +9,8 @@ from driftrec.events.batch import SCHEMA, Batch, joined, make_batch, numbers
 MAGIC = b"\xff\xff\xff\xff"
 """How every Arrow stream starts, and no JSON or Avro message does."""
 
-_FORMAT_KEY, _FORMAT = b"driftrec.format", b"1"
+_FORMAT_KEY = b"driftrec.format"
+_FORMAT = b"1"
 _WIRE_SCHEMA = SCHEMA.with_metadata({_FORMAT_KEY: _FORMAT})
 
 
@@ -70,7 +71,8 @@ def _is_compressed(part: pa.ipc.Message) -> bool:
         offsets = table - read("<i", table)
         return read("<H", offsets + 4 + 2 * number) if 4 + 2 * number < read("<H", offsets) else 0
 
-    header_field, compression_field = 2, 3  # Message.fbs
+    header_field = 2  # field numbers from Message.fbs
+    compression_field = 3
     message = read("<I", 0)
     header = message + field(message, header_field)
     return field(header + read("<I", header), compression_field) != 0

@@ -14,6 +14,8 @@ _HEADER_BYTES = 5
 
 
 class AvroReader:
+    """Reads Avro messages in Confluent's framing, with schemas from a Schema Registry."""
+
     def __init__(self, url: str) -> None:
         with needs_extra("avro"):
             import fastavro
@@ -64,7 +66,8 @@ def _ask(question: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return question(*arguments)
     except Exception as error:
-        status, name = getattr(error, "http_status_code", None), type(error).__name__
+        status = getattr(error, "http_status_code", None)
+        name = type(error).__name__
     if status in (400, 404, 422):
         raise ValueError("the Schema Registry does not have it")
     if status in (401, 403):

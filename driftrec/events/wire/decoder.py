@@ -18,6 +18,8 @@ _BAD_MESSAGE = (ValueError, msgspec.MsgspecError, RecursionError, TypeError)
 
 
 class Decoded(NamedTuple):
+    """The events of some messages, and which of them must be rejected."""
+
     batch: Batch
     """In message order. An unreadable message becomes one event without ids."""
     counts: NDArray[np.int64]
@@ -27,6 +29,8 @@ class Decoded(NamedTuple):
 
 
 class Decoder:
+    """Turns JSON, Avro and Arrow messages, in any mix, into one batch."""
+
     def __init__(self, settings: InputSettings) -> None:
         self._records = RecordReader(settings)
         registry = settings.schema_registry
@@ -53,7 +57,8 @@ class Decoder:
         counts = np.ones(len(messages), np.int64)
         counts[sorts[Batch]] = list(map(len, batches))
         if reasons:
-            batches.append(make_batch(*[[None] * len(reasons)] * 3))
+            nothing = [None] * len(reasons)
+            batches.append(make_batch(nothing, nothing, nothing))
         if records:
             batch, counts[sorts[object]] = self._records.to_batch(records)
             batches.append(batch)

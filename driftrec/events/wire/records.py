@@ -43,7 +43,10 @@ def _record_type(
         else:
             (role,) = inner
             getters[role] = at + attribute
-            fields.append((attribute, _TYPES[role]) + (None,) * (role not in required))
+            if role in required:
+                fields.append((attribute, _TYPES[role]))
+            else:
+                fields.append((attribute, _TYPES[role], None))
 
     def fill_in(record: Any) -> None:
         """An object that is absent or null has none of its fields."""
@@ -65,6 +68,8 @@ def _as_text(values: list[Any]) -> pa.StringArray:
 
 
 class RecordReader:
+    """Turns JSON or nested records into events, by the field paths in the input settings."""
+
     def __init__(self, settings: InputSettings) -> None:
         self._meanings = settings.types
         roles = [role for role in _TYPES if role != "type" or settings.types]
@@ -82,7 +87,9 @@ class RecordReader:
         column = {
             role: list(map(attrgetter(path), records)) for role, path in self._getters.items()
         }
-        ratings, kinds, wanted = column["rating"], None, np.ones(len(records), np.bool_)
+        ratings = column["rating"]
+        kinds = None
+        wanted = np.ones(len(records), np.bool_)
         if self._meanings:
             meanings = [self._meanings.get(str(name)) for name in column["type"]]
             wanted[:] = [meaning is not None for meaning in meanings]

@@ -37,7 +37,8 @@ FIELDS = {
 
 class Registry(BaseHTTPRequestHandler):
     def do_GET(self):
-        schemas, last = self.server.schemas, self.path.partition("?")[0].rpartition("/")[2]
+        schemas = self.server.schemas
+        last = self.path.partition("?")[0].rpartition("/")[2]
         if self.path.startswith("/subjects/customer/"):
             self._answer(200, {"schema": CUSTOMER, "subject": "customer", "version": 1, "id": 99})
         elif last.isdigit() and 0 < int(last) <= len(schemas):
@@ -51,7 +52,8 @@ class Registry(BaseHTTPRequestHandler):
 
     def _answer(self, status, body):
         if self.headers["Authorization"] != f"Basic {base64.b64encode(LOGIN.encode()).decode()}":
-            status, body = 401, {"error_code": 401, "message": "Unauthorized"}
+            status = 401
+            body = {"error_code": 401, "message": "Unauthorized"}
         self.send_response(503 if self.server.away else status)
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())
@@ -63,7 +65,8 @@ class Registry(BaseHTTPRequestHandler):
 @pytest.fixture
 def registry():
     with ThreadingHTTPServer(("127.0.0.1", 0), Registry) as server:
-        server.schemas, server.away = [], False
+        server.schemas = []
+        server.away = False
         server.url = f"http://{LOGIN}@127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.02]).start()
         yield server

@@ -126,7 +126,8 @@ _messages = st.one_of(
 
 @given(st.lists(_messages, min_size=1, max_size=30))
 def test_messages_decode_together_as_they_do_alone(messages):
-    together, first = decode(messages), 0
+    together = decode(messages)
+    first = 0
     for message, count in zip(messages, together.counts, strict=True):
         alone = decode([message])
         assert len(alone.batch) == count
