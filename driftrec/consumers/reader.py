@@ -18,6 +18,7 @@ from driftrec.consumers.partitions import Assignment, ReadOptions
 from driftrec.consumers.rejects import RejectWatch
 from driftrec.errors import DriftrecError, UnavailableError
 from driftrec.events.batch import NO_EVENTS, Batch, Kind, numbers
+from driftrec.events.validity import mark_bad_details
 from driftrec.events.wire.decoder import Decoder
 from driftrec.kafka.cluster import Cluster
 from driftrec.settings import Settings
@@ -43,7 +44,7 @@ class Polled(NamedTuple):
     """What one poll of a topic gave, and where that leaves the reader."""
 
     batch: Batch
-    """The next events. There may be none."""
+    """The next events, with bad item details marked. There may be none."""
     offsets: Offsets
     """Just after them."""
     caught_up: bool
@@ -184,7 +185,7 @@ class TopicReader:
     def _decode(self, partition: Partition, messages: list[Any]) -> None:
         decoded = self._decoder.decode(list(map(Message.value, messages)))
         self.dead_letters.send(messages, decoded)
-        batch = decoded.batch
+        batch = mark_bad_details(decoded.batch, decoded.faults)
         offsets: Sequence[Any] = range(messages[0].offset(), messages[-1].offset() + 1)
         if len(offsets) != len(messages):
             offsets = list(map(Message.offset, messages))

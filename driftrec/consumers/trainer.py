@@ -161,7 +161,7 @@ class Trainer:
             for polled in fetched:
                 if len(polled.batch):
                     with self.status.batch_seconds.time():
-                        news = loop.process(polled.batch).news
+                        news = loop.process(polled.batch, details_checked=True).news
                     checkpointer.note_erasures(news.erasures)
                     self._tell(news)
                     self._retries.fatal = ()

@@ -1,10 +1,12 @@
 """Which events can be learned from. The rest are counted and skipped."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numba
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from driftrec.errors import DriftrecError
@@ -51,8 +53,11 @@ def _offsets(ids: pa.StringArray) -> NDArray[np.int32]:
     return offsets
 
 
-def find_faults(batch: Batch) -> dict[int, str]:
-    """The reason for each event that must be skipped, by its index."""
+def find_faults(batch: Batch, details_checked: bool = False) -> dict[int, str]:
+    """The reason for each event that must be skipped, by its index.
+
+    Item details are slow to read. A batch from `mark_bad_details` has its `details_checked`.
+    """
     if not len(batch):
         return {}
     kinds = numbers(batch["kind"], missing=255)
@@ -63,10 +68,23 @@ def find_faults(batch: Batch) -> dict[int, str]:
     unread = np.flatnonzero(reasons == _UNREAD_DETAILS)
     reasons[unread] = 0
     faults = {index: _REASONS[reasons[index]] for index in np.flatnonzero(reasons).tolist()}
+    if details_checked:
+        return faults
     for index, text in zip(unread.tolist(), batch["user"].take(unread).to_pylist(), strict=True):
         if fault := details_fault(text):
             faults[index] = fault
     return faults
+
+
+def mark_bad_details(batch: Batch, faults: Collection[int]) -> Batch:
+    """Take the item id from the faulty details, so that they are rejected without being read."""
+    if not faults:
+        return batch
+    faulty = np.zeros(len(batch), np.bool_)
+    faulty[list(faults)] = True
+    bad_details = faulty & (numbers(batch["kind"], missing=255) == _DETAILS)
+    items = pc.if_else(bad_details, None, batch["item"])
+    return batch.set_column(batch.schema.get_field_index("item"), "item", items)
 
 
 def refuse_faults(batch: Batch) -> None:

@@ -151,9 +151,9 @@ class Loop(Stateful):
             "seed_events": self.prefix.expected if self.prefix else 0,
         }
 
-    def process(self, batch: Batch) -> Processed:
+    def process(self, batch: Batch, details_checked: bool = False) -> Processed:
         self._news = News()
-        faults = find_faults(batch)
+        faults = find_faults(batch, details_checked)
         self.counts.rejected += len(faults)
         results = np.full((2, len(batch)), np.nan)
         wanted = np.ones(len(batch), np.bool_)

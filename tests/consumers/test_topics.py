@@ -13,7 +13,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewPartitions
 
 from driftrec.consumers import partitions
-from driftrec.events.batch import make_batch, numbers
+from driftrec.events.batch import Kind, control_events, make_batch, numbers
 from driftrec.events.wire import arrow
 from driftrec.kafka.topics import dead_letter_topic
 from driftrec.loop.prequential import Loop
@@ -200,6 +200,14 @@ def test_a_missing_topic_is_awaited_unless_the_run_has_an_end(send, train):
     send(events(10))
     trainer.until(lambda: trainer.metric("driftrec_events_total") == 10)
     assert trainer.get("/readyz") == (200, "training\n")
+
+
+def test_bad_item_details_are_rejected_and_the_rest_are_kept(send, learn, state):
+    texts = ["junk", '{"title": "Heat"}', '{"categories": [""]}']
+    send([*events(3), arrow.encode(control_events(Kind.DETAILS, texts, ["a", "b", "c"]))])
+    report = learn()
+    assert (report["events"], report["rejected"]) == (3, 2)
+    assert len(load_newest(open_blobs(state))[1].loop.catalogue) == 1
 
 
 def test_bad_messages_go_to_the_dead_letter_topic(cluster, topic, send, learn):
