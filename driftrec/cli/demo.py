@@ -23,7 +23,7 @@ from driftrec.cli.options import (
     learning_flags,
 )
 from driftrec.cli.output import announce_source, console, print_result
-from driftrec.errors import DriftrecError
+from driftrec.ports import listen_on
 
 if TYPE_CHECKING:
     from driftrec.demo.pipeline import Pipeline
@@ -83,13 +83,11 @@ def demo(
     with ExitStack() as stack:
         state = stack.enter_context(TemporaryDirectory(prefix="driftrec-demo-"))
         cluster = EmbeddedCluster()
-        for choice in [_USUAL_PORT, 0] if port is None else [port]:
-            try:
-                url = stack.enter_context(serving(open_blobs(state), cluster, _TOPIC, port=choice))
-                break
-            except DriftrecError:
-                if port is not None:
-                    raise
+
+        def serve(port: int) -> str:
+            return stack.enter_context(serving(open_blobs(state), cluster, _TOPIC, port=port))
+
+        url = listen_on(serve, port, _USUAL_PORT)
         console.print(f"The live page is at {url}")
         view = View(f"{source_name}, live at {url}")
         tell = view.news.append if console.is_terminal else console.print

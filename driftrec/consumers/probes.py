@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
-from wsgiref.simple_server import WSGIRequestHandler, make_server
+from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 
 from prometheus_client import CollectorRegistry, make_wsgi_app
 from prometheus_client.exposition import ThreadingWSGIServer
@@ -12,6 +12,7 @@ from prometheus_client.exposition import ThreadingWSGIServer
 from driftrec.consumers.metrics import observe
 from driftrec.consumers.trainer import Trainer
 from driftrec.errors import DriftrecError
+from driftrec.ports import listen_on
 
 USUAL_PORT = 9464
 
@@ -42,15 +43,16 @@ def serve_probes(trainer: Trainer, host: str, port: int | None) -> Iterator[int]
         respond(code, [("Content-Type", "text/plain; charset=utf-8")])
         return [f"{text}\n".encode()]
 
-    for choice in [USUAL_PORT, 0] if port is None else [port]:
+    def listen(port: int) -> WSGIServer:
         try:
-            server = make_server(host, choice, application, ThreadingWSGIServer, _QuietHandler)
-            break
+            return make_server(host, port, application, ThreadingWSGIServer, _QuietHandler)
         except OSError as error:
-            fault = f"Cannot serve metrics on {host}:{choice}: {error.strerror}."
-    else:
-        raise DriftrecError(f"{fault} Choose another --metrics-port.")
-    with server:
+            raise DriftrecError(
+                f"Cannot serve metrics on {host}:{port}: {error.strerror}. "
+                "Choose another --metrics-port."
+            ) from None
+
+    with listen_on(listen, port, USUAL_PORT) as server:
         threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
         try:
             yield server.server_port

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 LOOPBACK = "127.0.0.1"
-TIMEOUT_SECONDS = 90
+TIMEOUT_SECONDS = 120
 
 
 class ServiceUnavailableError(RuntimeError):

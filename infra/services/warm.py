@@ -5,24 +5,12 @@ import json
 import os
 import signal
 import sys
-from contextlib import closing
 from pathlib import Path
-
-import numpy as np
 
 import driftrec.consumers.probes  # noqa: F401
 from driftrec.cli import main
-from driftrec.events.batch import make_batch
-from driftrec.loop.prequential import Loop, warm_up
+from driftrec.loop.prequential import warm_up
 from driftrec.settings import make_settings
-
-
-def _load_kernels() -> None:
-    warm_up(make_settings())
-    ids = (np.arange(512) % 50).astype(str)
-    one_round = make_settings({"tuner.first_window": 256, "tuner.longest_window": 256})
-    with closing(Loop(one_round)) as loop:
-        loop.process(make_batch(ids, ids[::-1].copy(), np.arange(512.0) % 5))
 
 
 def _supervise(arguments: list[str], folder: str, environment: dict[str, str], cold: bool) -> None:
@@ -43,7 +31,7 @@ def _supervise(arguments: list[str], folder: str, environment: dict[str, str], c
 
 
 if __name__ == "__main__":
-    _load_kernels()
+    warm_up(make_settings())
     gc.freeze()  # or each fork would copy the heap to collect it
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     for line in sys.stdin:

@@ -22,7 +22,8 @@ from driftrec.store.loading import read_manifest
 from driftrec.store.parts import Changes, Value, digest
 from driftrec.tables.rows import Rows
 from driftrec.tables.stored import Declaration
-from tests.support.servers import Writer, eventually, served, tastes
+from infra.services.commands import eventually
+from tests.support.servers import Writer, served, tastes
 
 
 @pytest.fixture(scope="module")

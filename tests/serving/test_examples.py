@@ -9,7 +9,8 @@ from pathlib import Path
 from driftrec.events.batch import make_batch
 from driftrec.kafka.cluster import Cluster
 from driftrec.store.blobs import open_blobs
-from tests.support.servers import Writer, eventually, served
+from infra.services.commands import eventually
+from tests.support.servers import Writer, served
 
 DOCS = Path(__file__).parents[2] / "docs"
 

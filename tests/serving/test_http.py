@@ -19,7 +19,8 @@ from driftrec.state.root import load_newest
 from driftrec.store import loading
 from driftrec.store.blobs import open_blobs
 from driftrec.store.parts import Update, digest
-from tests.support.servers import ODD_IDS, Writer, eventually, served, tastes, titles
+from infra.services.commands import eventually
+from tests.support.servers import ODD_IDS, Writer, served, tastes, titles
 
 JSON = {"Content-Type": "application/json"}
 

@@ -17,7 +17,8 @@ from driftrec.kafka.topics import control_topic
 from driftrec.producers.control import ControlWriter
 from driftrec.serving.access import Access
 from driftrec.store.blobs import open_blobs
-from tests.support.servers import ODD_IDS, Writer, eventually, served, tastes, titles, training
+from infra.services.commands import eventually
+from tests.support.servers import ODD_IDS, Writer, served, tastes, titles, training
 
 MARKUP = ODD_IDS[3]
 

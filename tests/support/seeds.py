@@ -63,8 +63,3 @@ def feed(loop, events, step):
     """Predictions and ranks, as two rows."""
     parts = [loop.process(events[at : at + step]) for at in range(0, len(events), step)]
     return np.hstack([[part.predictions, part.ranks] for part in parts])
-
-
-def with_column(events, name, values):
-    place = events.schema.get_field_index(name)
-    return events.set_column(place, name, pa.array(values, events.schema.field(name).type))

@@ -1,6 +1,5 @@
 """Small streams, stores and servers for the tests of serving."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -16,6 +15,7 @@ from driftrec.state.compatibility import recorded_settings
 from driftrec.state.root import SavedState
 from driftrec.store.format import Manifest
 from driftrec.store.saving import Saver
+from infra.services.commands import eventually
 
 USERS, ITEMS, GENRES = 200, 120, ("Comedy", "Drama", "Horror", "Western")
 ODD_IDS = (
@@ -67,14 +67,6 @@ class Writer:
         self.state.loop.process(joined(list(batches)))
         self._saver.save()
         return self
-
-
-def eventually(probe, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (result := probe()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return result
 
 
 class Client(httpx2.Client):

@@ -12,6 +12,7 @@ from prometheus_client import CollectorRegistry, Gauge, start_http_server
 from redis import Redis, exceptions
 
 from infra import services
+from infra.services.commands import eventually
 
 TIMEOUT = 30
 
@@ -42,13 +43,6 @@ def log_in(kafka, password, on_error):
             "error_cb": on_error,
         }
     )
-
-
-def eventually(find):
-    deadline = time.monotonic() + TIMEOUT
-    while not (found := find()) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    return found
 
 
 def test_kafka_delivers_a_message(brokers, topic):

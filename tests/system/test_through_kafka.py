@@ -12,7 +12,8 @@ from driftrec.kafka.sender import Sender
 from driftrec.kafka.topics import control_topic
 from driftrec.producers.replay import Replayer
 from driftrec.store.blobs import open_blobs
-from tests.support.servers import ODD_IDS, Writer, eventually, served, tastes, training
+from infra.services.commands import eventually
+from tests.support.servers import ODD_IDS, Writer, served, tastes, training
 
 
 @pytest.fixture

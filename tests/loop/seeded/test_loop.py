@@ -16,7 +16,8 @@ from driftrec.store.parts import Changes, Update, announce_restored, digest
 from driftrec.tables.rows import VOID
 from driftrec.tables.stored import state_bytes
 from driftrec.tuner.tuner import STEP
-from tests.support.seeds import SEEN, feed, seeded, taste_seed, taste_stream, with_column
+from tests.support.seeds import SEEN, feed, seeded, taste_seed, taste_stream
+from tests.support.streams import with_column
 
 STREAM, LONG = taste_stream()[SEEN:], taste_stream(3 * STEP)
 CHEAP = {"ranking__score_every": 16}

@@ -11,7 +11,8 @@ from driftrec.loop.seeded import prefix as prefix_module
 from driftrec.loop.seeded.prefix import Prefix, entries_of
 from driftrec.seeding import origin_of
 from driftrec.store.parts import digest
-from tests.support.seeds import SEEN, feed, seeded, taste_seed, taste_stream, with_column
+from tests.support.seeds import SEEN, feed, seeded, taste_seed, taste_stream
+from tests.support.streams import with_column
 
 STREAM = taste_stream()[:5000]
 UNTIMED = with_column(STREAM, "timestamp", [None] * len(STREAM))
