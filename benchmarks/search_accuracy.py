@@ -14,7 +14,7 @@ from benchmarks import common
 from benchmarks.search_options import parser
 from benchmarks.search_peers import ALL_PAIRS, Ease, SurpriseSvdpp, climb, fit_mf, validation_loss
 from driftrec.search_offline.dataset import split_events
-from driftrec.search_offline.metrics import Metrics, final_judge
+from driftrec.search_offline.metrics import Metrics, final_evaluator
 from driftrec.search_offline.search import run_search
 from driftrec.search_offline.settings import SearchSettings
 from driftrec.settings import load_settings
@@ -44,7 +44,7 @@ def run_peer(
     chosen = climb(validation_loss(fits[0], splits[0]), start, factors)
     print(f"  {fit.__name__}{chosen} is chosen")
     for seed, split, fit in zip(seeds, splits, fits, strict=True):
-        metrics = final_judge(split.dataset, split.test, ALL_PAIRS)(fit(*chosen))
+        metrics = final_evaluator(split.dataset, split.test, ALL_PAIRS)(fit(*chosen))
         print(f"  seed {seed}: test {metrics}", flush=True)
         yield metrics
 

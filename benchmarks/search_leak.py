@@ -6,11 +6,11 @@ import pyarrow as pa
 from benchmarks import common
 from benchmarks.search_options import parser
 from driftrec.search_offline.dataset import split_events
-from driftrec.search_offline.metrics import Fusion, final_judge
+from driftrec.search_offline.metrics import Fusion, final_evaluator
 from driftrec.search_offline.seed import restore
 from driftrec.search_offline.settings import SearchSettings
 from driftrec.search_offline.space import Space
-from driftrec.search_offline.trial import Order, TrialRunner
+from driftrec.search_offline.trial import TrialRequest, TrialRunner
 
 
 def errors_on_shuffled(events: pa.Table, settings: SearchSettings) -> list[float]:
@@ -19,12 +19,14 @@ def errors_on_shuffled(events: pa.Table, settings: SearchSettings) -> list[float
     events = events.set_column(events.schema.get_field_index("rating"), "rating", [ratings])
     split = split_events(events, settings, random_seed=0)
     runner, space = TrialRunner(split.dataset, settings, random_seed=0), Space(settings)
-    judge = final_judge(split.dataset, split.test, settings.test_pairs)
+    evaluate = final_evaluator(split.dataset, split.test, settings.test_pairs)
     of_mean = float(split.test.ratings.square().mean().sqrt()) * split.dataset.scale.spread
     ratios = []
     for candidate in map(space.middle, space.architectures):
-        network = restore(candidate, runner.run(Order(candidate))[1], split.vocabulary).network
-        ratios.append(judge(Fusion([network], runner.trainer.histories))["rmse"] / of_mean)
+        network = restore(
+            candidate, runner.run(TrialRequest(candidate))[1], split.vocabulary
+        ).network
+        ratios.append(evaluate(Fusion([network], runner.trainer.histories))["rmse"] / of_mean)
     return ratios
 
 

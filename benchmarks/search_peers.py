@@ -10,11 +10,11 @@ import torch
 
 from driftrec.models.neural.architecture import NAMED_MODELS
 from driftrec.search_offline.dataset import Split
-from driftrec.search_offline.metrics import Fusion, Scorer, loss_of, validation_judge
+from driftrec.search_offline.metrics import Fusion, Scorer, loss_of, validation_evaluator
 from driftrec.search_offline.seed import restore
 from driftrec.search_offline.settings import SearchSettings
 from driftrec.search_offline.space import Candidate
-from driftrec.search_offline.trial import Order, TrialRunner
+from driftrec.search_offline.trial import TrialRequest, TrialRunner
 
 ALL_PAIRS = 10**9
 
@@ -30,7 +30,7 @@ def fit_mf(split: Split, size: float, rate: float, decay: float) -> Scorer:
         validation_pairs=ALL_PAIRS,
     )
     runner = TrialRunner(split.dataset, settings, random_seed=0)
-    _, weights = runner.run(Order(candidate))
+    _, weights = runner.run(TrialRequest(candidate))
     return Fusion([restore(candidate, weights, split.vocabulary).network], runner.trainer.histories)
 
 
@@ -68,11 +68,11 @@ class SurpriseSvdpp:
 
 def validation_loss(fit: Callable[..., Scorer], split: Split) -> Callable[[tuple], float]:
     """`fit` takes the settings alone."""
-    judge = validation_judge(split.dataset, ALL_PAIRS)
+    evaluate = validation_evaluator(split.dataset, ALL_PAIRS)
 
     @cache
     def loss(settings: tuple) -> float:
-        result = loss_of(judge(fit(*settings)))
+        result = loss_of(evaluate(fit(*settings)))
         print(f"  {settings}: validation {abs(result):.4f}", flush=True)
         return result
 

@@ -7,11 +7,11 @@ from tempfile import TemporaryDirectory
 from benchmarks import common
 from benchmarks.search_options import parser
 from driftrec.search_offline.journal import Journal
-from driftrec.search_offline.schedule import HURDLE_PLACE, Schedule, leaders
+from driftrec.search_offline.schedule import CUTOFF_PLACE, Schedule, leaders
 from driftrec.search_offline.search import run_search
 from driftrec.search_offline.settings import SearchSettings
 from driftrec.search_offline.space import Candidate
-from driftrec.search_offline.trial import Outcome, Trial, hurdle, is_behind
+from driftrec.search_offline.trial import Outcome, Trial, cutoff, is_behind
 
 # 135 architectures, each at 8 settings.
 SPACE = SearchSettings(
@@ -36,16 +36,16 @@ def trials_to_the_top(table: dict[Candidate, Outcome], changes: dict, random_see
     trials: list[Trial] = []
     while plan := schedule.next_round(trials):
         number = len(trials)
-        for order in plan.orders:
-            trials.append(Trial(number, False, order.candidate, table[order.candidate]))
-            if order.candidate in top:
+        for request in plan.requests:
+            trials.append(Trial(number, False, request.candidate, table[request.candidate]))
+            if request.candidate in top:
                 return len(trials)
     raise AssertionError("The whole space was tried without meeting its best.")
 
 
 def report_early_stopping(trials: list[Trial]) -> None:
-    """Replay the whole curves against the hardest hurdle, which is that of the finished table."""
-    hardest = hurdle(list(leaders(trials).values()), HURDLE_PLACE)
+    """Replay the whole curves against the hardest cutoff, which is that of the finished table."""
+    hardest = cutoff(list(leaders(trials).values()), CUTOFF_PLACE)
     spent, kept = 0.0, 0
     for _, curve, _, seconds, _ in (trial.outcome for trial in trials):
         checks = next((n for n in range(len(curve)) if is_behind(curve[:n], hardest)), len(curve))

@@ -46,7 +46,7 @@ def warm_start(seed: "Seed", settings: LoopSettings) -> Loop:
     _feed(loop, events[:trained])
     if loop.member:
         copy_network(seed, loop.member.learner, loop.member.recent, loop.users, loop.items)
-        loop.member.career.joined_at = loop.counts.events
+        loop.member.lifetime.joined_at = loop.counts.events
     _feed(loop, events[trained:])
     loop.forget_scores()
     assert loop.prefix
@@ -55,7 +55,8 @@ def warm_start(seed: "Seed", settings: LoopSettings) -> Loop:
 
 
 def origin_of(seed: "Seed", entries: Array) -> Origin:
-    best, vocabulary = seed.winners[0].candidate, seed.vocabulary
+    best = seed.winners[0].candidate
+    vocabulary = seed.vocabulary
     return Origin(
         task=vocabulary.task,
         split=seed.split,

@@ -22,7 +22,9 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         flag = ir.IntType(32)
         shape = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
         function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        for_reading, every_level, data_cache = flag(0), flag(3), flag(1)
+        for_reading = flag(0)
+        every_level = flag(3)
+        data_cache = flag(1)
         builder.call(function, [address, for_reading, every_level, data_cache])
 
     return types.void(array, types.intp), generate

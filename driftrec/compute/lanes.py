@@ -65,11 +65,11 @@ def _for_lanes(function: Callable[..., Any], wide: Any, plain: bool = True) -> N
     """Compile calls to `function` as `wide` if an argument is lanes, and otherwise as written."""
 
     @overload(function, strict=False, jit_options={"forceinline": True})
-    def choose(*arguments: Any) -> Any:
-        if _lanes not in arguments:
+    def choose(*argument_types: Any) -> Any:
+        if _lanes not in argument_types:
             return function if plain else None
         calls = [lambda a: wide(a), lambda a, b: wide(a, b), lambda a, b, c: wide(a, b, c)]
-        return calls[len(arguments) - 1]
+        return calls[len(argument_types) - 1]
 
 
 def _lanewise(emit: Callable[..., Any]) -> Any:

@@ -12,7 +12,7 @@ _NOISE_LEVELS = 2**16
 
 
 class Draws(NamedTuple):
-    """Uniform users and items, and standard normal noise."""
+    """The random part of a run of events: uniform users and items, and standard normal noise."""
 
     users: NDArray[np.uint32]
     items: NDArray[np.uint32]

@@ -15,7 +15,7 @@ _LEAST_WEIGHT = 1e-30
 
 
 class FeatureGraph:
-    """Which users and which items have which features."""
+    """The graph that says which users and which items have which features."""
 
     def __init__(self, settings: GeneratorSettings, random: np.random.Generator) -> None:
         self._settings = settings
@@ -79,7 +79,8 @@ class FeatureGraph:
             neighbours = np.flatnonzero(edges[0])
             rewired = neighbours[self._random.random(len(neighbours)) >= settings.edge_deletion]
             edges[1:][self._random.choice(len(weights), len(rewired), p=weights), rewired] = True
-        self.user_edges, self.item_edges = self.user_edges[1:], self.item_edges[1:]
+        self.user_edges = self.user_edges[1:]
+        self.item_edges = self.item_edges[1:]
 
 
 def _attachment_weights(degrees: NDArray[np.int64], uniform_share: float) -> NDArray[np.float64]:

@@ -10,7 +10,7 @@ _WORD_BYTES = 8
 
 
 class IdTexts:
-    """Ids of a letter and up to seven digits.
+    """The text ids of numbered users or items: a letter and up to seven digits.
 
     Each fits in one machine word, which makes copying them much faster than Arrow's `take`.
     """

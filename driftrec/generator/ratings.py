@@ -56,7 +56,8 @@ def _count_bits(typing_context: Any, word: Any) -> Any:
 def _count_shared_features(rule: RatingRule, draws: Draws) -> NDArray[np.int32]:
     shared = np.zeros(len(draws.users), np.int32)
     for word in range(len(rule.user_bits)):
-        user_bits, item_bits = rule.user_bits[word], rule.item_bits[word]
+        user_bits = rule.user_bits[word]
+        item_bits = rule.item_bits[word]
         for row in range(len(shared)):
             shared[row] += _count_bits(user_bits[draws.users[row]] & item_bits[draws.items[row]])
     return shared

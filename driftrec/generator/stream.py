@@ -51,7 +51,8 @@ class SyntheticStream:
         random = np.random.default_rng(self.random_seed)
         key = random.integers(2**64, dtype=np.uint64)
         graph = FeatureGraph(settings, random)
-        user_ids, item_ids = IdTexts("u", settings.users), IdTexts("i", settings.items)
+        user_ids = IdTexts("u", settings.users)
+        item_ids = IdTexts("i", settings.items)
         for start, stop in pairwise(chain([0], self._drift_events, [self._end])):
             if start:
                 graph.drift()

@@ -8,23 +8,29 @@ from driftrec.compute.jit import Array
 from driftrec.tables.rows import Rows
 from driftrec.tables.stored import Stateful, stored
 
-_KEPT, _WINDOW = 2048, 8
+_KEPT = 2048
+_WINDOW = 8
 
 
 class Blocks(Stateful):
-    """The first sum counts the events. The `open` block is closed when it has `length` of them."""
+    """Running sums over blocks of `length` events, of which the latest are kept one by one.
+
+    The first sum counts the events. The `open` block is closed when it is full.
+    """
 
     open: Array = stored("open")
     _closed: Array = stored("closed")
     _kept: Rows = stored("kept")
 
     def __init__(self, sums: int, length: int) -> None:
-        self._sums, self._length = sums, length
+        self._sums = sums
+        self._length = length
         self.clear()
 
     def clear(self) -> None:
         sums = self._sums
-        self.open, self._closed = np.zeros(sums), np.zeros(sums)
+        self.open = np.zeros(sums)
+        self._closed = np.zeros(sums)
         self._kept = Rows(np.float64, 1 + sums)
 
     @property
@@ -49,13 +55,16 @@ class Blocks(Stateful):
 
     def add(self, numbers: Array, *columns: Array) -> Iterator[tuple[int, list[float]]]:
         """Add these events' `columns` to all sums but the first. Yields each block that ends."""
-        values, start = np.column_stack([np.ones(len(numbers)), *columns]), 0
+        values = np.column_stack([np.ones(len(numbers)), *columns])
+        start = 0
         while start < len(values):
             stop = start + self._length - int(self.open[0])
             values[start] += self.open
             self.open = values[start:stop].cumsum(0)[-1].copy()  # in order, however it is cut
             if stop <= len(values):
-                block, self.open = self.open, np.zeros_like(self.open)
-                self.close(np.r_[(end := int(numbers[stop - 1]) + 1), block])
+                block = self.open
+                self.open = np.zeros_like(self.open)
+                end = int(numbers[stop - 1]) + 1
+                self.close(np.r_[end, block])
                 yield end, block.tolist()
             start = stop

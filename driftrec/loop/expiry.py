@@ -18,6 +18,8 @@ _SWEPT_ROWS = 262_144
 
 
 class ExpirySettings(BaseModel):
+    """How long a user or an item may be idle before it is forgotten."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     user_days: float | None = Field(None, gt=0, description="Forget a user idle for this long.")
@@ -38,11 +40,13 @@ class _Side(Stateful):
 
     def __init__(self, days: float | None) -> None:
         self._limit = (days or 0) * _DAY
-        self._last_seen, self._epochs = Rows(np.uint32), _Epochs()
+        self._last_seen = Rows(np.uint32)
+        self._epochs = _Epochs()
 
     def restored(self) -> None:
         if not self._limit:  # nothing is stamped meanwhile, so what is known would go stale
-            self._last_seen, self._epochs = Rows(np.uint32), _Epochs()
+            self._last_seen = Rows(np.uint32)
+            self._epochs = _Epochs()
 
     def see(self, rows: Array) -> None:
         if self._limit:
@@ -58,7 +62,8 @@ class _Side(Stateful):
         if not epochs.ends or latest_now - epochs.ends[-1] >= self._limit / _EPOCHS:
             epochs.ends.append(latest_now)
         while epochs.ends and epochs.ends[0] < earliest_now - self._limit:
-            epochs.first, epochs.ends = epochs.first + 1, epochs.ends[1:]
+            epochs.first += 1
+            epochs.ends = epochs.ends[1:]
         start, stop = epochs.next_row, epochs.next_row + _SWEPT_ROWS
         epochs.next_row = stop if stop < self._last_seen.size else 0
         return start + np.flatnonzero(self._last_seen.used[start:stop] < epochs.first)
@@ -73,13 +78,16 @@ class _Clock:
 
 
 class Expiry(Stateful):
+    """A record of when each user and item was last seen, which finds the idle ones."""
+
     _users: _Side = stored("users")
     _items: _Side = stored("items")
     _clock: _Clock = stored("clock")
 
     def __init__(self, settings: ExpirySettings) -> None:
         self.enabled = bool(settings.user_days or settings.item_days)
-        self._users, self._items = _Side(settings.user_days), _Side(settings.item_days)
+        self._users = _Side(settings.user_days)
+        self._items = _Side(settings.item_days)
         self._clock = _Clock()
 
     def restored(self) -> None:
@@ -102,5 +110,6 @@ class Expiry(Stateful):
         confirmed = now if clock.previous is None else min(now, clock.previous)
         if clock.previous is not None:
             confirmed = clock.reached = max(confirmed, clock.reached or confirmed)
-        clock.previous, span = now, (confirmed, max(now, confirmed))
-        return self._users.idle_rows(*span), self._items.idle_rows(*span)
+        clock.previous = now
+        latest = max(now, confirmed)
+        return self._users.idle_rows(confirmed, latest), self._items.idle_rows(confirmed, latest)

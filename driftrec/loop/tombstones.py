@@ -21,13 +21,14 @@ class _Progress:
 
 
 class Tombstones(Stateful):
-    """The last million: each a hash of the id, and the time of the erasure."""
+    """A record of the last million erasures: for each, a hash of the id and the time."""
 
     _ring: Rows = stored("ring")
     _progress: _Progress = stored("progress")
 
     def __init__(self) -> None:
-        self._ring, self._progress = Rows(_TOMBSTONE), _Progress()
+        self._ring = Rows(_TOMBSTONE)
+        self._progress = _Progress()
         self._sorted: tuple[Array, Array] | None = None
 
     def restored(self) -> None:
@@ -42,13 +43,15 @@ class Tombstones(Stateful):
             self._ring.grow(min(progress.added + 1, _KEPT))
             self._ring.put(progress.added % _KEPT, np.array(tombstone, _TOMBSTONE))
             progress.added += 1
-            if progress.latest_time is None or tombstone[1] > progress.latest_time:
-                progress.latest_time = tombstone[1]
+            _, time = tombstone
+            if progress.latest_time is None or time > progress.latest_time:
+                progress.latest_time = time
         self._sorted = None
 
     def missing(self, tombstones: list[tuple[int, int]]) -> list[tuple[int, int]]:
         """Those of them that have not been added."""
-        ring, wanted = self._ring.used, np.array(tombstones, _TOMBSTONE)["fingerprint"]
+        ring = self._ring.used
+        wanted = np.array(tombstones, _TOMBSTONE)["fingerprint"]
         held = set(ring[np.isin(ring["fingerprint"], wanted)].tolist())
         return [tombstone for tombstone in tombstones if tombstone not in held]
 

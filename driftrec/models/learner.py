@@ -21,6 +21,8 @@ _MOST_WORKERS = 4
 
 
 class LearnerSettings(TunableSettings):
+    """The settings that every learner has."""
+
     embedding_size: EmbeddingSize = 16
 
 
@@ -28,7 +30,7 @@ Settings = TypeVar("Settings", bound=LearnerSettings)
 
 
 class Learner(Stateful, ABC, Generic[Settings]):
-    """It predicts each event before it learns from it.
+    """An online model, which predicts each event before it learns from it.
 
     Its state is the tables that it declares: at least one of users, one of items, and a few rows
     that all events share.
@@ -65,7 +67,7 @@ class Learner(Stateful, ABC, Generic[Settings]):
 
     @staticmethod
     @abstractmethod
-    def blank(events: Array, users: Array) -> Array:
+    def forget_events(events: Array, users: Array) -> Array:
         """Wipe from `events` all that these users did. Returns the indices that changed."""
 
     def configure(self, settings: Settings) -> None:

@@ -38,7 +38,10 @@ class Range:
 
 
 class SizeRange(Range):
-    """An embedding size. Part of a lane costs as much as all of it, so large sizes are whole."""
+    """The range of an embedding size.
+
+    Part of a lane costs as much as all of it, so large sizes are whole.
+    """
 
     def value(self, position: float) -> int:
         size = super().value(position)
@@ -46,6 +49,8 @@ class SizeRange(Range):
 
 
 class TunableSettings(BaseModel):
+    """Settings whose `SPACE` names the hyperparameters that the tuner may change."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     SPACE: ClassVar[tuple[Range, ...]]

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from driftrec.errors import DriftrecError, needs_extra
-from driftrec.search_offline.trial import Order
+from driftrec.search_offline.trial import TrialRequest
 from driftrec.search_offline.workers import Job, Result, Worker, make_runner
 
 
@@ -15,16 +15,16 @@ class _Actor:
     def __init__(self, job: Job) -> None:
         self._runner = make_runner(job)
 
-    def run(self, order: Order) -> Result:
-        return self._runner.run(order)
+    def run(self, request: TrialRequest) -> Result:
+        return self._runner.run(request)
 
 
 class _RayWorker:
     def __init__(self, actor: Any) -> None:
         self._actor = actor
 
-    def submit(self, order: Order) -> Future[Result]:
-        return self._actor.run.remote(order).future()
+    def submit(self, request: TrialRequest) -> Future[Result]:
+        return self._actor.run.remote(request).future()
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def ray_workers(job: Job, address: str) -> Iterator[list[Worker]]:
     with needs_extra("ray"):
         import ray
 
-    settings = job[1]
+    settings = job.settings
     resource = "GPU" if settings.device == "cuda" else "CPU"
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)

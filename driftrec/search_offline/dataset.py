@@ -19,7 +19,10 @@ HELD_OUT_SHARE = 0.1
 
 
 class Scale(NamedTuple):
-    """standardised rating = (rating - centre) / spread. Predictions stay from `low` to `high`."""
+    """The map between ratings and standardised ratings.
+
+    standardised rating = (rating - centre) / spread. Predictions stay from `low` to `high`.
+    """
 
     centre: float = 0.0
     spread: float = 1.0
@@ -76,7 +79,7 @@ def history_levels(task: Task) -> int:
 
 @dataclass(frozen=True)
 class Dataset:
-    """All that a trial may see. The test part is not in it."""
+    """The training and validation parts: all that a trial may see."""
 
     task: Task
     scale: Scale
@@ -94,6 +97,8 @@ class Dataset:
 
 
 class Split(NamedTuple):
+    """A search's events, cut into what trials may see and the test part."""
+
     vocabulary: Vocabulary
     history: pa.Table
     """The training events, in stream order."""
@@ -109,9 +114,9 @@ def split_events(events: pa.Table, settings: SearchSettings, random_seed: int) -
         np.random.default_rng(random_seed).shuffle(order)
     held_out = round(HELD_OUT_SHARE * len(order))
     parts = [usable.take(np.sort(rows)) for rows in np.split(order, [-2 * held_out, -held_out])]
-    ids = (pc.unique(pa.concat_tables(parts)[side]) for side in ("user", "item"))
+    users, items = (pc.unique(pa.concat_tables(parts)[side]) for side in ("user", "item"))
     scale = _scale(parts[0]["rating"].to_numpy()) if settings.task == "rating" else Scale()
-    vocabulary = Vocabulary(settings.task, next(ids), next(ids), scale)
+    vocabulary = Vocabulary(settings.task, users, items, scale)
     training, validation, test = map(vocabulary.part, parts)
     # Training reads memory in order when each user's events are together.
     training = training.take(training.users.argsort(stable=True))
@@ -128,7 +133,8 @@ def _usable(events: pa.Table, settings: SearchSettings) -> pa.Table:
     else:
         pairs = _codes(events["user"]) * len(events) + _codes(events["item"])
         events = events.take(np.sort(np.unique(pairs, return_index=True)[1]))
-        counted, advice = "different user-item pairs", ""
+        counted = "different user-item pairs"
+        advice = ""
     if settings.min_records:
         sides = (_codes(events[side]) for side in ("user", "item"))
         records = np.minimum(*(np.bincount(codes)[codes] for codes in sides))
@@ -146,5 +152,6 @@ def _codes(ids: pa.ChunkedArray) -> np.ndarray:
 
 
 def _scale(ratings: np.ndarray) -> Scale:
-    centre, spread = float(ratings.mean()), float(ratings.std())
+    centre = float(ratings.mean())
+    spread = float(ratings.std())
     return Scale(centre, spread or 1.0, float(ratings.min()), float(ratings.max()))

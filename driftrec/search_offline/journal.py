@@ -22,7 +22,10 @@ _LOCK = "search.lock"
 
 
 class Journal:
-    """Every trial is on the disk before the search goes on."""
+    """The log of a search's trials, with the weights of the best.
+
+    Every trial is on the disk before the search goes on.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._log = folder / "trials.jsonl"

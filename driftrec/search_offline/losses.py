@@ -59,13 +59,17 @@ class NegativeSampler:
 
 
 class Bpr:
-    """log(1 + exp(negative's score - score)), with one negative for each event, as in the paper."""
+    """The BPR loss, with one negative for each event, as in the paper.
+
+    log(1 + exp(negative's score - score))
+    """
 
     def __init__(self, dataset: Dataset) -> None:
         self._sampler = NegativeSampler(dataset)
 
     def __call__(self, network: Network, users: Lookup, items: Lookup, events: Part) -> Tensor:
-        raters, negatives = users(events.users), self._sampler.draw(len(events.users))
+        raters = users(events.users)
+        negatives = self._sampler.draw(len(events.users))
         margins = network(raters, items(negatives)) - network(raters, items(events.items))
         return softplus(margins) @ self._sampler.unseen(events.users, negatives).float()
 

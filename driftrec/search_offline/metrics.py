@@ -18,6 +18,8 @@ _SCORES_AT_ONCE = 2_000_000
 
 
 class Scorer(Protocol):
+    """A model that can be evaluated: it scores pairs, or all items for some users."""
+
     def score(self, users: Tensor, items: Tensor) -> Tensor: ...
 
     def score_all(self, users: Tensor) -> Tensor: ...
@@ -53,21 +55,21 @@ def _mean(scores: list[Tensor]) -> Tensor:
     return scores[0] if len(scores) == 1 else torch.stack(scores).mean(0)
 
 
-Judge: TypeAlias = Callable[[Scorer], Metrics]
+Evaluator: TypeAlias = Callable[[Scorer], Metrics]
 
 
-def validation_judge(dataset: Dataset, max_pairs: int) -> Judge:
-    return _judge(dataset, dataset.validation, [dataset.training], max_pairs)
+def validation_evaluator(dataset: Dataset, max_pairs: int) -> Evaluator:
+    return _evaluator(dataset, dataset.validation, [dataset.training], max_pairs)
 
 
-def final_judge(dataset: Dataset, test: Part, max_pairs: int) -> Judge:
-    return _judge(dataset, test, [dataset.training, dataset.validation], max_pairs)
+def final_evaluator(dataset: Dataset, test: Part, max_pairs: int) -> Evaluator:
+    return _evaluator(dataset, test, [dataset.training, dataset.validation], max_pairs)
 
 
-def _judge(dataset: Dataset, held_out: Part, seen: list[Part], max_pairs: int) -> Judge:
+def _evaluator(dataset: Dataset, held_out: Part, seen: list[Part], max_pairs: int) -> Evaluator:
     if dataset.task == "rating":
-        return _RatingJudge(dataset, held_out)
-    return _RankingJudge(dataset, held_out, seen, ranked_users(dataset, held_out, max_pairs))
+        return _RatingEvaluator(dataset, held_out)
+    return _RankingEvaluator(dataset, held_out, seen, ranked_users(dataset, held_out, max_pairs))
 
 
 def ranked_users(dataset: Dataset, held_out: Part, max_pairs: int) -> Tensor:
@@ -83,9 +85,10 @@ def loss_of(metrics: Metrics) -> float:
     return metrics["rmse"] if "rmse" in metrics else -metrics["recall_at_20"]
 
 
-class _RatingJudge:
+class _RatingEvaluator:
     def __init__(self, dataset: Dataset, held_out: Part) -> None:
-        self._scale, self._held_out = dataset.scale, held_out
+        self._scale = dataset.scale
+        self._held_out = held_out
 
     def __call__(self, model: Scorer) -> Metrics:
         users, items, standardised = self._held_out
@@ -94,7 +97,7 @@ class _RatingJudge:
         return {"rmse": float(errors.square().mean().sqrt()), "mae": float(errors.abs().mean())}
 
 
-class _RankingJudge:
+class _RankingEvaluator:
     """Means over `users`, who rank all items of the training part but those they have `seen`."""
 
     def __init__(self, dataset: Dataset, held_out: Part, seen: list[Part], users: Tensor) -> None:
@@ -116,11 +119,11 @@ class _RankingJudge:
         return list(cells.split(lengths.tolist()))
 
     def __call__(self, model: Scorer) -> Metrics:
-        per_user = torch.cat([self._judge(model, *block) for block in self._blocks], dim=1)
+        per_user = torch.cat([self._per_user(model, *block) for block in self._blocks], dim=1)
         recall, ndcg = per_user.mean(1).tolist()
         return {"recall_at_20": recall, "ndcg_at_20": ndcg}
 
-    def _judge(self, model: Scorer, users: Tensor, seen: Tensor, wanted: Tensor) -> Tensor:
+    def _per_user(self, model: Scorer, users: Tensor, seen: Tensor, wanted: Tensor) -> Tensor:
         scores = model.score_all(users)
         scores.view(-1).index_fill_(0, seen, -torch.inf)
         top = scores[:, : self._candidates].topk(min(TOP, self._candidates))

@@ -13,7 +13,10 @@ _WEIGHT_DECAY = 0.003
 
 
 class Predictor:
-    """Equations 7 and 8 of the paper, fitted to one-hot candidates and their losses."""
+    """An MLP that predicts which candidates will do best (equations 7 and 8 of the paper).
+
+    It is fitted to one-hot candidates and their losses.
+    """
 
     def __init__(self, features: np.ndarray, losses: np.ndarray, random_seed: int) -> None:
         torch.manual_seed(random_seed)
@@ -29,16 +32,17 @@ class Predictor:
         optimiser = torch.optim.Adam(
             self._mlp.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True
         )
-        inputs, targets = torch.from_numpy(features), torch.from_numpy(losses)
+        inputs = torch.from_numpy(features)
+        targets = torch.from_numpy(losses)
         for one, other in torch.randint(len(losses), (_STEPS, 2, _PAIRS)):
-            promise = self._mlp(inputs)
+            scores = self._mlp(inputs)
             # One way round only, which also leaves out ties.
             better = targets[one] < targets[other]
             optimiser.zero_grad()
-            (softplus(promise[other] - promise[one]) * better).mean().backward()
+            (softplus(scores[other] - scores[one]) * better).mean().backward()
             optimiser.step()
 
     @torch.no_grad()
-    def promise(self, features: np.ndarray) -> np.ndarray:
+    def predict(self, features: np.ndarray) -> np.ndarray:
         """Higher for a candidate that is expected to do better."""
         return self._mlp(torch.from_numpy(features)).numpy()

@@ -8,16 +8,18 @@ from driftrec.models.neural.architecture import NAMED_ARCHITECTURES, Architectur
 from driftrec.search_offline.settings import SearchSettings
 from driftrec.search_offline.space import Space
 from driftrec.search_offline.strategy import Strategy
-from driftrec.search_offline.trial import Order, Trial, best_first, hurdle
+from driftrec.search_offline.trial import Trial, TrialRequest, best_first, cutoff
 
 ROUND_TRIALS = 10
 # A trial goes on while it may still come among this many of the best architectures.
-HURDLE_PLACE = 5
+CUTOFF_PLACE = 5
 
 
 class Round(NamedTuple):
+    """The trials to run next, and whether they are for the named models."""
+
     named: bool
-    orders: list[Order]
+    requests: list[TrialRequest]
 
 
 def leaders(trials: Sequence[Trial]) -> dict[Architecture, Trial]:
@@ -30,10 +32,14 @@ def leaders(trials: Sequence[Trial]) -> dict[Architecture, Trial]:
 
 
 class Schedule:
-    """Rounds for the named models alternate with the search, so any budget is shared alike."""
+    """The planner of a search's rounds.
+
+    Rounds for the named models alternate with the search, so any budget is shared alike.
+    """
 
     def __init__(self, settings: SearchSettings, random_seed: int, workers: int = 1) -> None:
-        self._settings, self._random_seed = settings, random_seed
+        self._settings = settings
+        self._random_seed = random_seed
         self._space = Space(settings)
         self._round_trials = settings.round_trials or max(ROUND_TRIALS, workers)
 
@@ -47,29 +53,31 @@ class Schedule:
         strategy = Strategy(self._space, trials, settings, self._random_seed)
         named_rounds = len({trial.round for trial in trials if trial.named})
         due = settings.named_every and named_rounds * settings.named_every < searched + count
-        if due and (orders := self._named_orders(trials, strategy)):
-            return Round(True, orders)
+        if due and (requests := self._named_requests(trials, strategy)):
+            return Round(True, requests)
         chosen = strategy.choose(self._space.candidates, count)
-        shared = self._hurdle(list(leaders(trials).values()), HURDLE_PLACE)
-        return Round(False, [Order(each, shared) for each in chosen]) if chosen else None
+        shared = self._cutoff(list(leaders(trials).values()), CUTOFF_PLACE)
+        return Round(False, [TrialRequest(each, shared) for each in chosen]) if chosen else None
 
-    def _named_orders(self, trials: Sequence[Trial], strategy: Strategy) -> list[Order]:
-        """A named model starts in the middle of each range, and has only itself as a negative."""
+    def _named_requests(self, trials: Sequence[Trial], strategy: Strategy) -> list[TrialRequest]:
+        """A named model starts in the middle of each range, and competes only with itself."""
         records = {
             architecture: [each for each in trials if each.candidate.architecture == architecture]
             for architecture in NAMED_ARCHITECTURES
         }
-        orders = []
+        requests = []
         # A time budget may cut the round short, so those with the fewest trials go first.
         for architecture, own in sorted(records.items(), key=lambda record: len(record[1])):
             options = (
                 self._space.around(architecture) if own else [self._space.middle(architecture)]
             )
-            orders += [Order(each, self._hurdle(own, 1)) for each in strategy.choose(options, 1)]
-        return orders
+            requests += [
+                TrialRequest(each, self._cutoff(own, 1)) for each in strategy.choose(options, 1)
+            ]
+        return requests
 
-    def _hurdle(self, negatives: Sequence[Trial], place: int) -> float:
-        return hurdle(negatives, place) if self._settings.stop_weak_trials else math.inf
+    def _cutoff(self, competitors: Sequence[Trial], place: int) -> float:
+        return cutoff(competitors, place) if self._settings.stop_weak_trials else math.inf
 
     def _has_converged(self, trials: Sequence[Trial]) -> bool:
         """The paper's rule: no gain in `patience` trials since the named models were beaten."""

@@ -18,16 +18,16 @@ from driftrec.models.neural.architecture import NAMED_MODELS, Architecture
 from driftrec.search_offline import report
 from driftrec.search_offline.dataset import Split, split_events
 from driftrec.search_offline.journal import FUSED_WINNERS, Journal, open_journal
-from driftrec.search_offline.metrics import Fusion, Metrics, final_judge, ranked_users
+from driftrec.search_offline.metrics import Fusion, Metrics, final_evaluator, ranked_users
 from driftrec.search_offline.schedule import Schedule, leaders
 from driftrec.search_offline.seed import Seed, Winner, restore, save_seed
 from driftrec.search_offline.settings import SearchSettings
 from driftrec.search_offline.storage import write_json
-from driftrec.search_offline.trial import Order, Trial
-from driftrec.search_offline.workers import Worker, open_workers, run_orders
+from driftrec.search_offline.trial import Trial, TrialRequest
+from driftrec.search_offline.workers import Job, Worker, open_workers, run_trials
 
 # Takes all trials so far and the latest, which is None at the start.
-Watcher = Callable[[Sequence[Trial], Trial | None], None]
+ProgressCallback = Callable[[Sequence[Trial], Trial | None], None]
 
 # A resumed search may have another budget and other machines, but nothing else may change.
 _MAY_CHANGE = {"trials", "budget", "patience", "device", "workers", "ray_address", "test_pairs"}
@@ -37,6 +37,8 @@ _NAMED_TIME_SHARE = 1 / 3
 
 @dataclass(frozen=True)
 class SearchResult:
+    """What a search reports: its winners, its effort and the metrics on the test part."""
+
     best: dict[str, Any]
     """The winner's architecture and settings."""
     fused: list[dict[str, Any]]
@@ -58,21 +60,21 @@ def run_search(
     folder: Path,
     settings: SearchSettings,
     random_seed: int = 0,
-    watch: Watcher = lambda trials, latest: None,
+    on_progress: ProgressCallback = lambda trials, latest: None,
 ) -> SearchResult:
-    """Search in `folder`, or go on with the search that is there. `watch` follows the trials."""
+    """Search in `folder`, or go on with the search that is there."""
     deadline = time.monotonic() + (settings.budget or math.inf)
     events = _read(source, settings.max_events)
     split = split_events(events, settings, random_seed)
     identity = settings.model_dump(mode="json", exclude=_MAY_CHANGE)
     identity |= {"events": _digest(events), "random_seed": random_seed}
     with (
-        open_workers((split.dataset, settings, random_seed)) as workers,
+        open_workers(Job(split.dataset, settings, random_seed)) as workers,
         open_journal(folder, identity) as journal,
     ):
-        watch(journal.trials, None)
+        on_progress(journal.trials, None)
         schedule = Schedule(settings, random_seed, len(workers))
-        _run_rounds(schedule, workers, journal, deadline, watch)
+        _run_rounds(schedule, workers, journal, deadline, on_progress)
         winners, result = _conclude(journal, split, settings.test_pairs)
         save_seed(Seed(settings.split, split.vocabulary, winners, split.history, events), folder)
         write_json(folder / "result.json", asdict(result))
@@ -82,7 +84,8 @@ def run_search(
 
 
 def _read(source: Iterable[Batch], limit: int | None) -> pa.Table:
-    batches, total = [], 0
+    batches = []
+    total = 0
     for batch in source:
         batches.append(batch)
         total += len(batch)
@@ -102,15 +105,19 @@ def _digest(events: pa.Table) -> str:
 
 
 def _run_rounds(
-    schedule: Schedule, workers: list[Worker], journal: Journal, deadline: float, watch: Watcher
+    schedule: Schedule,
+    workers: list[Worker],
+    journal: Journal,
+    deadline: float,
+    on_progress: ProgressCallback,
 ) -> None:
-    def in_time(orders: list[Order], share: float) -> Iterator[Order]:
-        """The orders that can start within this share of the time that is left."""
+    def in_time(requests: list[TrialRequest], share: float) -> Iterator[TrialRequest]:
+        """The requests that can start within this share of the time that is left."""
         last_start = time.monotonic() + share * (deadline - time.monotonic())
-        for order in orders:
+        for request in requests:
             # However short the budget, there has to be one result.
             if time.monotonic() < last_start or not leaders(journal.trials):
-                yield order._replace(seconds=deadline - time.monotonic())
+                yield request._replace(seconds=deadline - time.monotonic())
 
     # The last round of an earlier run may be incomplete, so it is planned again.
     for number in count(journal.trials[-1].round if journal.trials else 0):
@@ -118,12 +125,12 @@ def _run_rounds(
         if plan is None:
             return
         done = {trial.candidate for trial in journal.trials}
-        orders = [order for order in plan.orders if order.candidate not in done]
+        requests = [request for request in plan.requests if request.candidate not in done]
         share = _NAMED_TIME_SHARE if plan.named else 1
-        for order, (outcome, weights) in run_orders(workers, in_time(orders, share)):
-            trial = Trial(number, plan.named, order.candidate, outcome)
+        for request, (outcome, weights) in run_trials(workers, in_time(requests, share)):
+            trial = Trial(number, plan.named, request.candidate, outcome)
             journal.add(trial, weights)
-            watch(journal.trials, trial)
+            on_progress(journal.trials, trial)
         if not leaders(journal.trials):
             # The fault lies with the set-up, so these candidates deserve another go.
             error = journal.trials[0].outcome.error
@@ -135,7 +142,8 @@ def _run_rounds(
 
 def _conclude(journal: Journal, split: Split, test_pairs: int) -> tuple[list[Winner], SearchResult]:
     """The only reader of the test part. Every model is chosen before it is read."""
-    trials, dataset = journal.trials, split.dataset
+    trials = journal.trials
+    dataset = split.dataset
     best = {architecture: trial.candidate for architecture, trial in leaders(trials).items()}
 
     def load(members: Iterable[Architecture]) -> list[Winner]:
@@ -145,7 +153,8 @@ def _conclude(journal: Journal, split: Split, test_pairs: int) -> tuple[list[Win
     winners = load(list(best)[:FUSED_WINNERS])
     models = {"best": winners[:1], "fused": winners}
     models |= {name: load(each) for name, each in NAMED_MODELS.items() if set(each) <= set(best)}
-    judge, histories = final_judge(dataset, split.test, test_pairs), dataset.histories()
+    evaluate = final_evaluator(dataset, split.test, test_pairs)
+    histories = dataset.histories()
     users, items = dataset.trained_shape
     return winners, SearchResult(
         best=winners[0].candidate.describe(),
@@ -154,7 +163,7 @@ def _conclude(journal: Journal, split: Split, test_pairs: int) -> tuple[list[Win
         named_trials=sum(trial.named for trial in trials),
         failed_trials=sum(trial.outcome.status == "failed" for trial in trials),
         test={
-            name: judge(Fusion([member.network for member in members], histories))
+            name: evaluate(Fusion([member.network for member in members], histories))
             for name, members in models.items()
         },
         unseen_share=float(

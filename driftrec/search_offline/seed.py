@@ -28,6 +28,8 @@ _DESCRIPTION = "seed.json"
 
 
 class Winner(NamedTuple):
+    """One of a search's best candidates, with its trained network."""
+
     candidate: Candidate
     network: Network
 

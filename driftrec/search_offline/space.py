@@ -16,6 +16,8 @@ _WEIGHT_DECAYS = {
 
 
 class Candidate(NamedTuple):
+    """A point of the search space: an architecture and its hyperparameters."""
+
     architecture: Architecture
     embedding_size: int
     learning_rate: float

@@ -14,7 +14,7 @@ _POLICY_RATE = 1.0
 
 
 class Strategy:
-    """Lines 3 to 6 of the paper's Algorithm 1, for the round that follows `trials`.
+    """The chooser of candidates for the round after `trials` (Algorithm 1, lines 3 to 6).
 
     It depends on nothing else, so that a resumed search proposes what it would have proposed.
     """
@@ -22,7 +22,8 @@ class Strategy:
     def __init__(
         self, space: Space, trials: Sequence[Trial], settings: SearchSettings, random_seed: int
     ) -> None:
-        self._space, self._settings = space, settings
+        self._space = space
+        self._settings = settings
         self._random = np.random.default_rng([random_seed, len(trials)])
         self._tried = {trial.candidate for trial in trials}
         self._predictor = self._policy = None
@@ -43,8 +44,8 @@ class Strategy:
             keys += self._space.one_hot(untried) @ self._policy
         drawn = [untried[i] for i in np.argsort(-keys)[: count + self._settings.round_rejects]]
         if self._predictor:
-            promise = self._predictor.promise(self._space.one_hot(drawn))
-            drawn = [drawn[i] for i in np.argsort(-promise, kind="stable")]
+            scores = self._predictor.predict(self._space.one_hot(drawn))
+            drawn = [drawn[i] for i in np.argsort(-scores, kind="stable")]
         return drawn[:count]
 
     def _examples(self, trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray]:

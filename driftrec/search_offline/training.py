@@ -34,7 +34,8 @@ class Trainer:
 
     def __init__(self, dataset: Dataset, settings: SearchSettings) -> None:
         device = settings.device
-        training, validation = dataset.training.to(device), dataset.validation.to(device)
+        training = dataset.training.to(device)
+        validation = dataset.validation.to(device)
         self.dataset = replace(dataset, training=training, validation=validation)
         self.histories = self.dataset.histories()
         self._device = training.users.device
@@ -46,7 +47,8 @@ class Trainer:
         """Yield a moving average of the weights whenever it is due for validation, for ever."""
         torch.manual_seed(random_seed)
         levels = history_levels(self.dataset.task)
-        architecture, size = candidate.architecture, candidate.embedding_size
+        architecture = candidate.architecture
+        size = candidate.embedding_size
         network = Network(architecture, size, levels, *self._trained_shape)
         network.grow(*self.dataset.shape)
         average = deepcopy(network.to(self._device)).requires_grad_(False)

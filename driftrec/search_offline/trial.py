@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from driftrec.search_offline.dataset import Dataset
-from driftrec.search_offline.metrics import Fusion, Metrics, loss_of, validation_judge
+from driftrec.search_offline.metrics import Fusion, Metrics, loss_of, validation_evaluator
 from driftrec.search_offline.settings import SearchSettings
 from driftrec.search_offline.space import Candidate
 from driftrec.search_offline.training import Trainer
@@ -22,14 +22,18 @@ _CHECKS_AHEAD = 4
 _STALL_GAIN = 3e-4
 
 
-class Order(NamedTuple):
+class TrialRequest(NamedTuple):
+    """A candidate for a worker to train, and when to stop early."""
+
     candidate: Candidate
-    hurdle: float = math.inf
+    cutoff: float = math.inf
     """The loss that the trial must stay on course for."""
     seconds: float = math.inf
 
 
 class Outcome(NamedTuple):
+    """How the training of a candidate went."""
+
     status: Status
     curve: tuple[float, ...] = ()
     """The validation loss at each check."""
@@ -44,6 +48,8 @@ class Outcome(NamedTuple):
 
 
 class Trial(NamedTuple):
+    """A candidate that has been trained, as the journal records it."""
+
     round: int
     named: bool
     """Whether it was spent on tuning a named model."""
@@ -56,21 +62,21 @@ def best_first(trials: Sequence[Trial]) -> list[Trial]:
     return sorted(trials, key=lambda trial: (trial.outcome.loss, trial.round, trial.candidate))
 
 
-def hurdle(negatives: Sequence[Trial], place: int) -> float:
-    """The loss of the negative in this place, if there are so many."""
-    losses = sorted(negative.outcome.loss for negative in negatives)
+def cutoff(competitors: Sequence[Trial], place: int) -> float:
+    """The loss of the competitor in this place, if there are so many."""
+    losses = sorted(trial.outcome.loss for trial in competitors)
     return losses[place - 1] if len(losses) >= place else math.inf
 
 
-def is_behind(curve: Sequence[float], hurdle: float) -> bool:
-    """Whether the hurdle is out of reach even if the trial keeps its pace, which few do.
+def is_behind(curve: Sequence[float], cutoff: float) -> bool:
+    """Whether the cutoff is out of reach even if the trial keeps its pace, which few do.
 
     Comparing trials after equal training would instead stop every slow, low learning rate.
     """
     if len(curve) <= _PACE_CHECKS:
         return False
     pace = (min(curve[:-_PACE_CHECKS]) - min(curve)) / _PACE_CHECKS
-    return min(curve) - _CHECKS_AHEAD * pace > hurdle
+    return min(curve) - _CHECKS_AHEAD * pace > cutoff
 
 
 def failure(error: BaseException | str) -> tuple[Outcome, Weights]:
@@ -81,43 +87,51 @@ def failure(error: BaseException | str) -> tuple[Outcome, Weights]:
 
 
 class TrialRunner:
-    """Lives in a worker. A trial's result does not depend on the trials before it."""
+    """The part of a worker that trains and validates candidates.
+
+    A trial's result does not depend on the trials before it.
+    """
 
     def __init__(self, dataset: Dataset, settings: SearchSettings, random_seed: int) -> None:
         self.trainer = Trainer(dataset, settings)
-        self._judge = validation_judge(self.trainer.dataset, settings.validation_pairs)
-        self._settings, self._random_seed = settings, random_seed
+        self._evaluate = validation_evaluator(self.trainer.dataset, settings.validation_pairs)
+        self._settings = settings
+        self._random_seed = random_seed
 
-    def run(self, order: Order) -> tuple[Outcome, Weights]:
+    def run(self, request: TrialRequest) -> tuple[Outcome, Weights]:
         """The outcome, and the weights at the best check."""
         try:
-            return self._run(order)
+            return self._run(request)
         except (MemoryError, RuntimeError) as error:  # torch's "out of memory" is a RuntimeError
             return failure(error)
 
-    def _run(self, order: Order) -> tuple[Outcome, Weights]:
-        deadline, started = time.monotonic() + order.seconds, time.process_time()
+    def _run(self, request: TrialRequest) -> tuple[Outcome, Weights]:
+        deadline = time.monotonic() + request.seconds
+        started = time.process_time()
         curve: list[float] = []
         status = None
-        networks = self.trainer.train(order.candidate, self._random_seed)
+        networks = self.trainer.train(request.candidate, self._random_seed)
         for network in islice(networks, self._settings.max_checks):
-            metrics = self._judge(Fusion([network], self.trainer.histories))
-            loss, state = loss_of(metrics), network.state_dict()
+            metrics = self._evaluate(Fusion([network], self.trainer.histories))
+            loss = loss_of(metrics)
+            state = network.state_dict()
             if not math.isfinite(loss + sum(float(values.sum()) for values in state.values())):
                 return failure("The weights diverged.")
             if loss < min(curve, default=math.inf):
                 best = metrics
                 weights = {name: values.cpu().numpy().copy() for name, values in state.items()}
             curve.append(loss)
-            if status := self._reason_to_end(curve, order, deadline):
+            if status := self._reason_to_end(curve, request, deadline):
                 break
         seconds = time.process_time() - started
         return Outcome(status or "finished", tuple(curve), best, seconds), weights
 
-    def _reason_to_end(self, curve: list[float], order: Order, deadline: float) -> Status | None:
+    def _reason_to_end(
+        self, curve: list[float], request: TrialRequest, deadline: float
+    ) -> Status | None:
         earlier = min(curve[: -self._settings.stall_checks], default=None)
         if earlier is not None and min(curve) >= earlier - _STALL_GAIN * abs(earlier):
             return "finished"
-        if is_behind(curve, order.hurdle):
+        if is_behind(curve, request.cutoff):
             return "stopped"
         return "out of time" if time.monotonic() >= deadline else None

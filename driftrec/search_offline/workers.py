@@ -10,44 +10,57 @@ from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wai
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, closing, contextmanager
 from multiprocessing.connection import Connection
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import torch
 
 from driftrec.errors import DriftrecError
 from driftrec.search_offline.dataset import Dataset
 from driftrec.search_offline.settings import SearchSettings
-from driftrec.search_offline.trial import Order, Outcome, TrialRunner, Weights, failure
+from driftrec.search_offline.trial import Outcome, TrialRequest, TrialRunner, Weights, failure
 
 Result: TypeAlias = tuple[Outcome, Weights]
-Job: TypeAlias = tuple[Dataset, SearchSettings, int]
+
+
+class Job(NamedTuple):
+    """What every worker needs to run the trials of one search."""
+
+    dataset: Dataset
+    settings: SearchSettings
+    random_seed: int
 
 
 class Worker(Protocol):
-    """Runs one trial at a time, so that its death is that trial's failure and no other's."""
+    """A process, or a Ray actor, that runs trials.
 
-    def submit(self, order: Order) -> Future[Result]: ...
+    It runs one at a time, so that its death is that trial's failure and no other's.
+    """
+
+    def submit(self, request: TrialRequest) -> Future[Result]: ...
 
 
-def run_orders(workers: list[Worker], orders: Iterator[Order]) -> Iterator[tuple[Order, Result]]:
-    """Results as they arrive. An order is drawn only when a worker is free for it."""
-    idle, busy = list(workers), {}
+def run_trials(
+    workers: list[Worker], requests: Iterator[TrialRequest]
+) -> Iterator[tuple[TrialRequest, Result]]:
+    """Results as they arrive. A request is drawn only when a worker is free for it."""
+    idle = list(workers)
+    busy = {}
     while True:
-        while idle and (order := next(orders, None)):
+        while idle and (request := next(requests, None)):
             worker = idle.pop()
-            busy[worker.submit(order)] = worker, order
+            busy[worker.submit(request)] = worker, request
         if not busy:
             return
         for future in wait(busy, return_when=FIRST_COMPLETED).done:
-            worker, order = busy.pop(future)
+            worker, request = busy.pop(future)
             idle.append(worker)
             error = future.exception()
-            yield order, failure(error) if error else future.result()
+            yield request, failure(error) if error else future.result()
 
 
 @contextmanager
 def open_workers(job: Job) -> Iterator[list[Worker]]:
-    settings = job[1]
+    settings = job.settings
     if settings.ray_address:
         from driftrec.search_offline.cluster import ray_workers
 
@@ -87,12 +100,12 @@ class _InlineWorker:
     def __init__(self, job: Job) -> None:
         self._runner = TrialRunner(*job)
 
-    def submit(self, order: Order) -> Future[Result]:
+    def submit(self, request: TrialRequest) -> Future[Result]:
         future: Future[Result] = Future()
         # As in `make_runner`, but this process has other work, so it is undone.
         torch.set_flush_denormal(True)
         try:
-            future.set_result(self._runner.run(order))
+            future.set_result(self._runner.run(request))
         finally:
             torch.set_flush_denormal(False)
         return future
@@ -100,7 +113,8 @@ class _InlineWorker:
 
 class _ProcessWorker:
     def __init__(self, job: bytes, gpu: int | None) -> None:
-        self._job, self._gpu = job, gpu
+        self._job = job
+        self._gpu = gpu
         self._executor = self._start()
 
     def _start(self) -> ProcessPoolExecutor:
@@ -113,13 +127,13 @@ class _ProcessWorker:
         self._stop, self._lifeline = context.Pipe(duplex=False)
         return ProcessPoolExecutor(1, context, _enter_process, (self._job, self._gpu, self._stop))
 
-    def submit(self, order: Order) -> Future[Result]:
+    def submit(self, request: TrialRequest) -> Future[Result]:
         try:
-            return self._executor.submit(_run_in_process, order)
+            return self._executor.submit(_run_in_process, request)
         except BrokenProcessPool:
             self.close()
             self._executor = self._start()
-            return self._executor.submit(_run_in_process, order)
+            return self._executor.submit(_run_in_process, request)
 
     def close(self) -> None:
         self._lifeline.close()
@@ -145,5 +159,5 @@ def _enter_process(job: bytes, gpu: int | None, stop: Connection) -> None:
     _runner = make_runner(pickle.loads(job))
 
 
-def _run_in_process(order: Order) -> Result:
-    return _runner.run(order)
+def _run_in_process(request: TrialRequest) -> Result:
+    return _runner.run(request)

@@ -21,6 +21,8 @@ _LOOK_AHEAD = 16
 
 
 class Table(NamedTuple):
+    """The arrays of an id table, as its kernels take them."""
+
     slots: Array
     slots_changed: Array
     spans: Array
@@ -127,7 +129,8 @@ def _write_text(
     for word in range(size):
         table.words[first + word] = _word(data, start + word * WORD, end)
         table.words_changed[first + word] = True
-    table.spans[row].start, table.spans[row].length = first, end - start
+    table.spans[row].start = first
+    table.spans[row].length = end - start
     table.spans_changed[row] = True
     return used_words
 
@@ -150,7 +153,8 @@ def glance(slots: Array, keys: Array, rows: Array) -> None:
     for index in range(len(keys)):
         key = keys[index]
         place = np.uint32(_home(slots, key) * (key < _HASHED))
-        own, following = slots[place], slots[_next(slots, place)]
+        own = slots[place]
+        following = slots[_next(slots, place)]
         found = (own.key == key) * (own.row + 1) + (following.key == key) * (following.row + 1)
         rows[index] = found * (key < _HASHED) - 1
 
@@ -188,7 +192,8 @@ def look_up(
                 row = used_rows
                 used_rows += 1
             used_words = _write_text(table, row, used_words, data, start, end)
-            slot.key, slot.row = keys[index], row
+            slot.key = keys[index]
+            slot.row = row
             table.slots_changed[place] = True
         rows[index] = slot.row if slot.key else UNKNOWN
     return len(rows), room, used_rows, used_words, free_row_plus_one
@@ -207,7 +212,8 @@ def move_slots(old: Array, new: Array) -> None:
 @formula
 def _empty_slot(table: Table, hole: np.uint32) -> None:
     """Close the gap by moving later slots back, so that no probe stops short."""
-    slots, mask = table.slots, len(table.slots) - 1
+    slots = table.slots
+    mask = len(table.slots) - 1
     place = _next(slots, hole)
     while slots[place].key:
         here = np.int64(place)
@@ -216,14 +222,16 @@ def _empty_slot(table: Table, hole: np.uint32) -> None:
             table.slots_changed[hole] = True
             hole = place
         place = _next(slots, place)
-    slots[hole].key, slots[hole].row = 0, 0
+    slots[hole].key = 0
+    slots[hole].row = 0
     table.slots_changed[hole] = True
 
 
 @kernel
 def release(table: Table, rows: Array, keys: Array, free_row_plus_one: int) -> int:
     for index in range(len(rows)):
-        row, place = rows[index], _home(table.slots, keys[index])
+        row = rows[index]
+        place = _home(table.slots, keys[index])
         while table.slots[place].row != row:
             place = _next(table.slots, place)
         _empty_slot(table, place)
@@ -234,7 +242,8 @@ def release(table: Table, rows: Array, keys: Array, free_row_plus_one: int) -> i
             table.words_changed[word] = True
         table.words[span.start] = table.free_words[size]
         table.free_words[size] = span.start + 1
-        span.start, span.length = free_row_plus_one, 0
+        span.start = free_row_plus_one
+        span.length = 0
         table.spans_changed[row] = True
         free_row_plus_one = row + 1
     return free_row_plus_one

@@ -39,7 +39,7 @@ def _keyed(ids: pa.StringArray) -> tuple[Array, Array, Array]:
 
 
 class IdTable(Stateful):
-    """Gives each id a row number, in order of arrival. Released rows are used again.
+    """A map from ids to row numbers, given in order of arrival. Released rows are used again.
 
     Ids that are added must have 1 to `MAX_ID_BYTES` bytes.
     """
@@ -92,7 +92,9 @@ class IdTable(Stateful):
         data, offsets, keys = _keyed(ids)
         id_slots.glance(self._slots.values, keys, rows)
         may_add = np.ones(len(ids), np.bool_) if where is None else where
-        spans, words, counts = self._spans, self._words, self._counts
+        spans = self._spans
+        words = self._words
+        counts = self._counts
         if where is None or where.any():
             spans.reserve(spans.size + len(ids))
             words.reserve(words.size + len(ids) + int(offsets[-1] - offsets[0]) // id_slots.WORD)
@@ -113,9 +115,11 @@ class IdTable(Stateful):
                 counts.free_row_plus_one,
             )
             counts.ids = limit - room
-            if (done := done + found) == len(ids):
+            done += found
+            if done == len(ids):
                 return rows
-            old, self._slots = self._slots, Rows(id_slots.SLOT, size=2 * self._slots.size)
+            old = self._slots
+            self._slots = Rows(id_slots.SLOT, size=2 * self._slots.size)
             id_slots.move_slots(old.values, self._slots.values)
 
     def text(self, rows: Array) -> pa.StringArray:
@@ -139,7 +143,9 @@ class IdTable(Stateful):
         counts.ids -= len(rows)
 
     def _table(self) -> id_slots.Table:
-        slots, spans, words = self._slots, self._spans, self._words
+        slots = self._slots
+        spans = self._spans
+        words = self._words
         return id_slots.Table(
             slots.values,
             slots.changed,

@@ -26,7 +26,9 @@ def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array
 
 
 class Rows:
-    """`size` rows, zero until written. Whoever writes a row sets its flag in `changed`.
+    """A growing table of `size` rows, zero until written.
+
+    Whoever writes a row sets its flag in `changed`.
 
     `values` and `changed` have spare rows at the end, which take no memory until they are used.
     """
@@ -67,8 +69,10 @@ class Rows:
             capacity = max(capacity, 2 * len(self.values))
             values = _aligned_zeros((capacity, *self.values.shape[1:]), self.values.dtype)
             changed = np.zeros(capacity, np.bool_)
-            values[: self.size], changed[: self.size] = self.used, self.changed[: self.size]
-            self.values, self.changed = values, changed
+            values[: self.size] = self.used
+            changed[: self.size] = self.changed[: self.size]
+            self.values = values
+            self.changed = changed
 
     def grow(self, size: int) -> None:
         """Have at least `size` rows."""

@@ -8,12 +8,15 @@ from typing import Any
 from driftrec.tables.stored import Stateful, stored
 
 # The test sees the logarithm of each block's RMSE, in units of its noise.
-_TOLERANCE, _THRESHOLD = 0.65, 7.5
+_TOLERANCE = 0.65
+_THRESHOLD = 7.5
+
 _LARGEST_JUMP = 4.0
 """No single block, however bad, is a drift."""
 _USUAL_JUMP = 2.0
 _LEAST_NOISE = 0.015
-_SETTLING, _WARM_UP = 2, 8
+_SETTLING = 2
+_WARM_UP = 8
 _MEMORY = 64
 """The test starts again from this many blocks, so that it compares with the recent past."""
 
@@ -27,6 +30,8 @@ class _Progress:
 
 
 class DriftDetector(Stateful):
+    """A Page-Hinkley test on each block's error, which notices a lasting rise."""
+
     _progress: _Progress = stored("progress")
 
     def __init__(self) -> None:
@@ -38,7 +43,8 @@ class DriftDetector(Stateful):
 
     def update(self, rmse: float) -> bool:
         """Take the next block's RMSE, on any scale. Returns whether it drifted."""
-        progress, levels = self._progress, self._progress.levels
+        progress = self._progress
+        levels = progress.levels
         level = math.log(max(rmse, 1e-300))
         if len(levels) > _SETTLING:
             self._measure_noise(level - levels[-1])
@@ -47,7 +53,8 @@ class DriftDetector(Stateful):
             return False
         if len(levels) in (_WARM_UP, 2 * _WARM_UP, 4 * _WARM_UP, _MEMORY, 2 * _MEMORY):
             del levels[:-_MEMORY]
-            progress.unit, self._test = self._noise, None
+            progress.unit = self._noise
+            self._test = None
             # The high errors of a learning curve would hide a drift that follows it.
             usual = statistics.median(levels[-_WARM_UP:]) + _USUAL_JUMP * progress.unit
             levels[:] = [min(earlier, usual) for earlier in levels]

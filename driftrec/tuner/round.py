@@ -39,6 +39,8 @@ class Plan:
 
 @dataclass
 class Candidate:
+    """Hyperparameters that a round tried, and their loss on its window."""
+
     settings: Hyperparameters
     loss: float
     """Mean prequential loss, raised by the size penalty. For ratings: squared, on unit scale."""
@@ -46,6 +48,8 @@ class Candidate:
 
 @dataclass
 class Outcome:
+    """What a round found."""
+
     candidates: list[Candidate]
     """In the order tried. The first is the incumbent."""
     adopted: Hyperparameters | None
@@ -54,12 +58,16 @@ class Outcome:
 
 
 class Round:
+    """One Nelder-Mead search for the settings that would have done best on a window."""
+
     def __init__(
         self, settings: TunerSettings, plan: Plan, before: AnyLearner, events: Array
     ) -> None:
         self.cancelled = threading.Event()
-        self._settings, self._plan = settings, plan
-        self._before, self._events = before, events[: plan.end - plan.start]
+        self._settings = settings
+        self._plan = plan
+        self._before = before
+        self._events = events[: plan.end - plan.start]
         self._incumbent: LearnerSettings = before.settings
         self._axes = free_axes(self._incumbent, settings, plan.after_drift)
         self._as_printed = settings.schedule == "paper"
@@ -146,7 +154,8 @@ class Round:
             if candidate not in self._losses
             and self._before.row_width(candidate) <= self._plan.most_width
         ][: self._plan.evaluations - len(self._losses)]
-        before, events = self._before, self._events
+        before = self._before
+        events = self._events
         # The first half would favour whatever learns least.
         counted = slice(0 if self._as_printed else len(events) // 2, None)
         sums = before.try_out(new, events, self._plan.start, counted, _PARTS, self.cancelled)

@@ -1,15 +1,20 @@
+"""When the tuner searches, and how much it may spend."""
+
 import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ByteSize, ConfigDict, Field, field_validator
 from pydantic_settings import NoDecode
 
-_RANKER_COST, _RANKER_WINDOW = 30, 12_288
+_RANKER_COST = 30
+_RANKER_WINDOW = 12_288
 _GPU_SIMPLEXES = 24
 """Their first candidates nearly fill the 132 multiprocessors of an H100."""
 
 
 class TunerSettings(BaseModel):
+    """When the tuner searches, and how much it may spend."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     enabled: bool = Field(True, description="Whether to tune at all (`--no-tuning`).")

@@ -18,6 +18,8 @@ _CONVERGED = 0.02
 
 
 class Vertex(NamedTuple):
+    """A point of the unit cube, with its loss."""
+
     loss: float
     point: tuple[float, ...]
 
@@ -48,7 +50,9 @@ def converged(simplex: Simplex) -> bool:
     return bool(np.ptp([vertex.point for vertex in simplex], axis=0).max() < _CONVERGED)
 
 
-class _Trials(NamedTuple):
+class _Moves(NamedTuple):
+    """The points M, R, E, S and C that a step may try."""
+
     middle: Array
     reflection: Array
     expansion: Array
@@ -56,11 +60,11 @@ class _Trials(NamedTuple):
     contraction: Array
 
 
-def _trials(simplex: Simplex) -> _Trials:
+def _moves(simplex: Simplex) -> _Moves:
     *others, worst = np.array([vertex.point for vertex in simplex])
     middle = np.mean(others, axis=0)
     reflection = 2 * middle - worst
-    return _Trials(
+    return _Moves(
         middle, reflection, 2 * reflection - middle, (others[0] + worst) / 2, (middle + worst) / 2
     )
 
@@ -68,10 +72,10 @@ def _trials(simplex: Simplex) -> _Trials:
 def classic_step(simplex: Simplex) -> Search:
     """Replace W by the best of R, E and C, or else shrink every vertex towards B."""
     best, *rest = simplex
-    trials = _trials(simplex)
-    found = yield from scored(trials.reflection, trials.contraction)
+    moves = _moves(simplex)
+    found = yield from scored(moves.reflection, moves.contraction)
     if found[0].loss < best.loss:
-        found += yield from scored(trials.expansion)
+        found += yield from scored(moves.expansion)
     if (winner := ranked(found)[0]).loss < simplex[-1].loss:
         return ranked([*simplex[:-1], winner])
     shrunk = yield from scored(*(np.add(best.point, vertex.point) / 2 for vertex in rest))
@@ -80,5 +84,5 @@ def classic_step(simplex: Simplex) -> Search:
 
 def paper_step(simplex: Simplex) -> Search:
     """Score all five points, and keep the best of them and the vertices."""
-    found = yield from scored(*_trials(simplex))
+    found = yield from scored(*_moves(simplex))
     return ranked(simplex + found)[: len(simplex)]

@@ -74,6 +74,8 @@ class _Log:
 
 
 class Tuner(Stateful):
+    """A wrapper that feeds a learner its events and tunes its hyperparameters meanwhile."""
+
     _progress: _Progress = stored("progress")
     _log: _Log = stored("log")
     _window: Window = stored("window")
@@ -81,10 +83,12 @@ class Tuner(Stateful):
     def __init__(self, task: str, settings: TunerSettings, learner: AnyLearner) -> None:
         self.task = task
         self._new_decisions: list[Decision] = []
-        self._settings, self._learner = settings, learner
+        self._settings = settings
+        self._learner = learner
         self._first_size = learner.settings.embedding_size
         self._enabled = settings.enabled
-        self._progress, self._log = _Progress(), _Log()
+        self._progress = _Progress()
+        self._log = _Log()
         self._window = Window(learner)
         self._running: tuple[Round, Future[Outcome]] | None = None
         self.end_step(0)
@@ -141,7 +145,9 @@ class Tuner(Stateful):
 
         They are numbered from `first`, and lie within one `STEP`. `learn` wraps the learner's own.
         """
-        results, start, learner = [], 0, self._learner
+        results = []
+        start = 0
+        learner = self._learner
         while start < len(events):
             campaign = self._progress.campaign
             part = slice(start, campaign.next_stop - first if campaign else len(events))
@@ -160,7 +166,8 @@ class Tuner(Stateful):
 
     def end_step(self, number: int) -> None:
         """Start a campaign if one is called for. `number` is a multiple of `STEP`."""
-        progress, settings = self._progress, self._settings
+        progress = self._progress
+        settings = self._settings
         if not self._enabled:
             return
         self._respect_memory(number)
@@ -172,7 +179,8 @@ class Tuner(Stateful):
                 self._learner.notice_drift()
             if free_axes(self._learner.settings, settings, after_drift):
                 self._open(_Campaign(progress.waiting, number, settings.first_window))
-            progress.waiting, progress.last_start = None, number
+            progress.waiting = None
+            progress.last_start = number
 
     def needs(self, side: Side, rows: Array) -> Array:
         """Which of these rows of users or items are in the window."""
@@ -188,7 +196,8 @@ class Tuner(Stateful):
     def close(self) -> None:
         """Stop background work. A round that is needed after all is computed again."""
         if self._running:
-            self._running[0].cancelled.set()
+            running, _ = self._running
+            running.cancelled.set()
             self._running = None
 
     def _respect_memory(self, number: int) -> None:
@@ -216,7 +225,8 @@ class Tuner(Stateful):
 
     def _open(self, campaign: _Campaign | None) -> None:
         self.close()
-        self._progress.campaign, self._window = campaign, Window(self._learner)
+        self._progress.campaign = campaign
+        self._window = Window(self._learner)
 
     def _end_campaign(self) -> None:
         self._open(None)
@@ -229,7 +239,9 @@ class Tuner(Stateful):
             self._end_campaign()
 
     def _begin_round(self, campaign: _Campaign, number: int) -> None:
-        progress, settings, learner = self._progress, self._settings, self._learner
+        progress = self._progress
+        settings = self._settings
+        learner = self._learner
         earned = settings.budget * number
         progress.spent = max(progress.spent, earned)
         evaluations = int((settings.allowance + earned - progress.spent) // campaign.length)
@@ -237,7 +249,8 @@ class Tuner(Stateful):
         if evaluations <= len(free_axes(learner.settings, settings, after_drift)) + 1:
             self._wait_for_longer_window(campaign)  # by then, more has been earned
             return
-        before, rows = self._window.before, max(learner.users.size + learner.items.size, 1)
+        before = self._window.before
+        rows = max(learner.users.size + learner.items.size, 1)
         campaign.plan = Plan(
             after_drift=after_drift,
             start=campaign.start,
@@ -253,7 +266,7 @@ class Tuner(Stateful):
         self._keep_running(campaign)
 
     def _least_size(self, campaign: _Campaign) -> int:
-        """Dropped factors take long to learn again, so a short window may not judge them."""
+        """Dropped factors take long to learn again, so a short window may not decide on them."""
         size = self._learner.settings.embedding_size
         if self._settings.schedule == "paper":
             return 1
@@ -272,11 +285,15 @@ class Tuner(Stateful):
         if not campaign.outcome:
             self._keep_running(campaign)
             assert self._running
-            campaign.outcome, self._running = self._running[1].result(), None
+            _, future = self._running
+            campaign.outcome = future.result()
+            self._running = None
         return campaign.outcome
 
     def _adopt(self, campaign: _Campaign, plan: Plan) -> None:
-        outcome, progress, learner = self._outcome(campaign), self._progress, self._learner
+        outcome = self._outcome(campaign)
+        progress = self._progress
+        learner = self._learner
         updates = len(outcome.candidates) * campaign.length
         progress.spent += updates
         progress.updates += updates

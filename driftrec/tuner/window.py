@@ -18,7 +18,8 @@ def _localise(events: Array, columns: Array, places: Array, rows: Array, used: i
             row = events[index, column]
             if row != VOID:
                 if not places[np.uint32(row)]:
-                    rows[used], places[row] = row, used + 1
+                    rows[used] = row
+                    places[row] = used + 1
                     used += 1
                 events[index, column] = places[np.uint32(row)] - 1
     return used
@@ -52,7 +53,8 @@ class _Side(Stateful):
     def localise(self, events: Array, tables: dict[str, Rows], copies: dict[str, Rows]) -> None:
         """Renumber `events`, and add to `copies` the rows of `tables` that are new here."""
         row_count = max(table.size for table in tables.values())
-        rows, old_size = self.rows, self.rows.size
+        rows = self.rows
+        old_size = self.rows.size
         self.places.grow(row_count)
         rows.reserve(min(old_size + len(self._columns) * len(events), row_count))
         numbers = events.view(np.int32).reshape(len(events), -1)
@@ -63,7 +65,10 @@ class _Side(Stateful):
 
 
 class Window(Stateful):
-    """`before` has only the touched rows, and `events` name them by their numbers there."""
+    """Recent events, with the learner as it was before them, for candidates to replay.
+
+    `before` has only the touched rows, and `events` name them by their numbers there.
+    """
 
     events: Rows = stored("events")
     before: AnyLearner = stored("before")
@@ -91,7 +96,7 @@ class Window(Stateful):
         local = self._users.find(users)
         local = local[local >= 0]
         self.before.forget(local, _NO_ROWS)
-        self.events.changed[self.before.blank(self.events.used, local)] = True
+        self.events.changed[self.before.forget_events(self.events.used, local)] = True
 
     def relearn(self, learner: AnyLearner, settings: LearnerSettings, first: int) -> None:
         """Leave `learner` as if it had had `settings` since the window began, at event `first`."""

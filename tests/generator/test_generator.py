@@ -46,7 +46,8 @@ def slow_rating(graph, settings, user, item, noise):
     ],
 )
 def test_ratings_match_the_plain_formula(fields):
-    settings, graph = GeneratorSettings(**fields), make_graph(**fields)
+    settings = GeneratorSettings(**fields)
+    graph = make_graph(**fields)
     draws = draw(KEY, range(500), settings.users, settings.items)
     expected = [slow_rating(graph, settings, *event) for event in zip(*draws, strict=True)]
     assert rate(RatingRule.from_graph(graph, settings), draws) == pytest.approx(expected)
@@ -209,7 +210,8 @@ def test_an_endless_stream_stays_in_bounded_memory():
 
 
 def test_the_demo_keeps_its_scale_and_visible_drifts():
-    settings, graph = PRESETS["demo"], make_graph()
+    settings = PRESETS["demo"]
+    graph = make_graph()
     draws = draw(KEY, range(5_000), settings.users, settings.items)
     previous_means = None
     for _ in range(300):

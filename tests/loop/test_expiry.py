@@ -13,7 +13,8 @@ from driftrec.store.saving import Saver
 from driftrec.tables.stored import state_bytes
 from driftrec.tuner.tuner import STEP
 
-DAY, START = 86_400_000, 1_700_000_000_000
+DAY = 86_400_000
+START = 1_700_000_000_000
 
 
 def expiring_loop(days):
@@ -35,7 +36,10 @@ def knows(loop, name):
 
 
 def test_with_ids_that_keep_changing_memory_and_store_level_off(tmp_path):
-    loop, blobs, memory, store = expiring_loop(2), open_blobs(tmp_path), [], []
+    loop = expiring_loop(2)
+    blobs = open_blobs(tmp_path)
+    memory = []
+    store = []
     blobs.acquire()
     saver = Saver(blobs, loop, Manifest(topic="t", settings={}))
     for day in range(24):

@@ -48,7 +48,8 @@ def test_a_search_reports_every_model_and_trial(finished):
 
 def test_the_seed_predicts_what_was_tested(events, finished):
     folder, result = finished
-    seed, test = load_seed(folder), events.slice(1_800).to_pydict()
+    seed = load_seed(folder)
+    test = events.slice(1_800).to_pydict()
     errors = seed.predict(test["user"], test["item"]) - test["rating"]
     assert np.sqrt(np.mean(errors**2)) == pytest.approx(result.test["fused"]["rmse"])
     assert seed.events.equals(events)
@@ -77,7 +78,7 @@ def test_a_larger_budget_goes_on_after_a_torn_line(events, finished, tmp_path):
     with (tmp_path / "trials.jsonl").open("a") as log:
         log.write('[2,false,[["id"')
     added = []
-    result = search(events, tmp_path, watch=lambda trials, latest: added.append(latest))
+    result = search(events, tmp_path, on_progress=lambda trials, latest: added.append(latest))
     assert len(list(filter(None, added))) == 3
     assert result == finished[1]
 
@@ -97,12 +98,13 @@ def test_a_short_budget_is_not_all_spent_on_the_named_models(events, tmp_path, m
         clock.seconds = 60 * len(trials)
 
     settings = quick(trials=None, budget="9m", named_every=20, round_trials=10)
-    result = search(events, tmp_path, settings, watch=pass_a_minute)
+    result = search(events, tmp_path, settings, on_progress=pass_a_minute)
     assert (result.named_trials, result.trials) == (3, 6)
 
 
 def test_a_large_ranking_is_tested_on_a_sample(tmp_path):
-    events, settings = taste_events(30_000, 2_000), quick(task="ranking", trials=1)
+    events = taste_events(30_000, 2_000)
+    settings = quick(task="ranking", trials=1)
     everyone = search(events, tmp_path, settings)
     sample = search(events, tmp_path, settings.model_copy(update={"test_pairs": 120 * 1_100}))
     assert everyone.ranked_users > 1_400
@@ -136,7 +138,7 @@ def test_another_search_is_left_alone(events, copy):
 
 def test_two_searches_cannot_share_a_folder(events, tmp_path):
     with pytest.raises(DriftrecError, match="Another search is running"):
-        search(events, tmp_path, watch=lambda *_: search(events, tmp_path))
+        search(events, tmp_path, on_progress=lambda *_: search(events, tmp_path))
 
 
 def test_a_search_in_which_all_fails_says_why(events, tmp_path):

@@ -51,7 +51,8 @@ def test_a_sampled_loss_estimates_the_loss_over_all_items(dataset, objective, he
         weights = users.bincount()[users] ** -0.5
         expected = (30 * odds.mean(1)).log1p() @ weights / weights.mean()
 
-    loss, lookups = make_loss(objective, dataset), [side.take for side in encoded]
+    loss = make_loss(objective, dataset)
+    lookups = [side.take for side in encoded]
     estimates = torch.stack([loss(network, *lookups, dataset.training) for _ in range(20)])
 
     assert float(estimates.mean()) == pytest.approx(float(expected), rel=0.01)

@@ -105,7 +105,8 @@ def test_growing_leaves_known_ids_alone(encoding):
 def test_a_history_can_be_kept_event_by_event():
     users, items, ratings = random_events()
     network = Network(Architecture("history_mlp", "id", "multiply", "sum"), 4, 2, *SHAPE)
-    sums, counts = torch.zeros(SHAPE[0], 4), torch.zeros(SHAPE[0])
+    sums = torch.zeros(SHAPE[0], 4)
+    counts = torch.zeros(SHAPE[0])
     for user, row in zip(users, history_rows(items, ratings, 2), strict=True):
         sums[user] += network.users.table[row].detach()
         counts[user] += 1

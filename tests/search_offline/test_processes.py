@@ -82,7 +82,9 @@ def test_a_worker_that_dies_costs_one_trial_at_most(events, tmp_path):
             (worker,) = set(multiprocessing.active_children()) - others
             worker.kill()
 
-    result = run_search(events.to_batches(), tmp_path, quick(workers=1), watch=kill_the_worker)
+    result = run_search(
+        events.to_batches(), tmp_path, quick(workers=1), on_progress=kill_the_worker
+    )
     assert result.trials == 4
     assert result.failed_trials <= 1
 

@@ -18,10 +18,11 @@ def distance_from_good(candidate):
 
 def play(loss=distance_from_good, **changes):
     """The trials of a search in which `loss` stands in for training."""
-    schedule, trials = Schedule(SearchSettings(**changes), random_seed=0), []
+    schedule = Schedule(SearchSettings(**changes), random_seed=0)
+    trials = []
     while plan := schedule.next_round(trials):
         number = len(trials)
-        for candidate, *_ in plan.orders:
+        for candidate, *_ in plan.requests:
             outcome = Outcome("finished", (loss(candidate),), {"rmse": loss(candidate)})
             trials.append(Trial(number, plan.named, candidate, outcome))
     return trials
@@ -63,24 +64,24 @@ def test_a_small_space_is_tried_once():
 
 
 def test_a_trial_is_behind_when_its_pace_cannot_take_it_to_the_hurdle():
-    assert not is_behind([9, 9], hurdle=1)
-    assert not is_behind([9, 8, 7], hurdle=3)
-    assert is_behind([9, 8, 7], hurdle=2.9)
-    assert is_behind([9, 4, 3.9, 3.8], hurdle=3)
-    assert not is_behind([2, 5, 6], hurdle=3)
+    assert not is_behind([9, 9], cutoff=1)
+    assert not is_behind([9, 8, 7], cutoff=3)
+    assert is_behind([9, 8, 7], cutoff=2.9)
+    assert is_behind([9, 4, 3.9, 3.8], cutoff=3)
+    assert not is_behind([2, 5, 6], cutoff=3)
 
 
 def test_a_named_model_has_only_itself_as_a_negative():
     trials = play(trials=20, predictor=False)
     schedule = Schedule(SearchSettings(predictor=False), random_seed=0)
-    named, orders = schedule.next_round(trials)
+    named, requests = schedule.next_round(trials)
     best = leaders(trials)
     assert named
-    for order in orders:
-        assert order.hurdle == best[order.candidate.architecture].outcome.loss
+    for request in requests:
+        assert request.cutoff == best[request.candidate.architecture].outcome.loss
     searching = Schedule(SearchSettings(predictor=False, named_every=0), random_seed=0)
     fifth = sorted(trial.outcome.loss for trial in best.values())[4]
-    assert {order.hurdle for order in searching.next_round(trials).orders} == {fifth}
+    assert {request.cutoff for request in searching.next_round(trials).requests} == {fifth}
 
 
 def test_budgets():

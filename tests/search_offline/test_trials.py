@@ -10,9 +10,9 @@ from driftrec.errors import DriftrecError
 from driftrec.models.neural.architecture import Architecture
 from driftrec.models.neural.network import Network
 from driftrec.search_offline.dataset import history_levels, split_events
-from driftrec.search_offline.metrics import final_judge
+from driftrec.search_offline.metrics import final_evaluator
 from driftrec.search_offline.training import Trainer
-from driftrec.search_offline.trial import Order, TrialRunner
+from driftrec.search_offline.trial import TrialRequest, TrialRunner
 from tests.support.searches import HISTORY_DOT, quick, taste_events, with_ratings
 
 
@@ -53,7 +53,8 @@ def test_events_that_cannot_be_used_are_left_out(events):
 def test_ranking_metrics_match_their_definition():
     # With so many items, the users are judged in several blocks.
     split = split_events(taste_events(9_000, 900, 4_000), quick(task="ranking"), 0)
-    dataset, test = split.dataset, split.test
+    dataset = split.dataset
+    test = split.test
     scores = torch.rand(dataset.shape, generator=torch.Generator().manual_seed(0)).double()
     for part in (dataset.training, dataset.validation, test):
         scores[part.users, part.items] += 0.9 * torch.rand(len(part.users))
@@ -62,7 +63,8 @@ def test_ranking_metrics_match_their_definition():
         def score_all(self, users):
             return scores[users]
 
-    recalls, gains = [], []
+    recalls = []
+    gains = []
     for user in test.users.unique():
         seen, also_seen, wanted = (
             set(part.items[part.users == user].tolist())
@@ -75,13 +77,15 @@ def test_ranking_metrics_match_their_definition():
         gains.append(discounts @ [item in wanted for item in top] / discounts[: len(wanted)].sum())
     expected = {"recall_at_20": np.mean(recalls), "ndcg_at_20": np.mean(gains)}
     assert 0.1 < expected["recall_at_20"] < 0.9
-    assert final_judge(dataset, test, max_pairs=10**9)(Model()) == pytest.approx(expected)
+    assert final_evaluator(dataset, test, max_pairs=10**9)(Model()) == pytest.approx(expected)
 
 
 def test_training_predicts_no_event_from_a_history_that_holds_it(events):
     trainer = Trainer(split_events(events, quick(), 0).dataset, quick())
-    withheld, predicted = [], []
-    encode, loss = trainer.histories.encode, trainer._loss
+    withheld = []
+    predicted = []
+    encode = trainer.histories.encode
+    loss = trainer._loss
     trainer.histories.encode = lambda network, fold: withheld.append(fold) or encode(network, fold)
     trainer._loss = lambda *arguments: predicted.append(arguments[-1]) or loss(*arguments)
     next(trainer.train(HISTORY_DOT, 0))
@@ -97,7 +101,8 @@ def test_gradients_gathered_in_blocks_are_autograds(events, task, monkeypatch):
     trainer = Trainer(split_events(events, settings, 0).dataset, settings)
     architecture = Architecture("history_mlp", "id", "multiply", "vec")
     network = Network(architecture, 4, history_levels(task), *trainer.dataset.shape)
-    fold, training = torch.arange(0, 1_600, 4), trainer.dataset.training
+    fold = torch.arange(0, 1_600, 4)
+    training = trainer.dataset.training
 
     torch.manual_seed(0)
     trainer._add_gradients(network, fold)
@@ -118,17 +123,17 @@ def test_no_architecture_beats_the_mean_on_shuffled_ratings(events):
 
 def test_every_loss_learns(events):
     # The ratings' sd is 1.1, and guessing has a recall of 0.2.
-    assert runner(events).run(Order(HISTORY_DOT))[0].validation["rmse"] < 0.75
+    assert runner(events).run(TrialRequest(HISTORY_DOT))[0].validation["rmse"] < 0.75
     for loss in ("softmax", "bpr"):
-        ranking = runner(events, task="ranking", ranking_loss=loss).run(Order(HISTORY_DOT))
+        ranking = runner(events, task="ranking", ranking_loss=loss).run(TrialRequest(HISTORY_DOT))
         assert ranking[0].validation["recall_at_20"] > 0.4
 
 
 def test_why_a_trial_ends(events):
     trials = runner(events)
-    finished = trials.run(Order(HISTORY_DOT))[0]
-    stopped = trials.run(Order(HISTORY_DOT, hurdle=-9))[0]
-    late = trials.run(Order(HISTORY_DOT, seconds=0))[0]
+    finished = trials.run(TrialRequest(HISTORY_DOT))[0]
+    stopped = trials.run(TrialRequest(HISTORY_DOT, cutoff=-9))[0]
+    late = trials.run(TrialRequest(HISTORY_DOT, seconds=0))[0]
     assert (finished.status, finished.loss) == ("finished", min(finished.curve))
     assert (stopped.status, stopped.curve) == ("stopped", finished.curve[:3])
     assert (late.status, late.curve) == ("out of time", finished.curve[:1])
@@ -141,8 +146,8 @@ def test_why_a_trial_ends(events):
 )
 def test_a_failed_trial_does_not_affect_the_next(events, task, change, message):
     trials = runner(events, task=task, max_checks=1)
-    before = trials.run(Order(HISTORY_DOT))[0]
-    failed = trials.run(Order(HISTORY_DOT._replace(**change)))[0]
+    before = trials.run(TrialRequest(HISTORY_DOT))[0]
+    failed = trials.run(TrialRequest(HISTORY_DOT._replace(**change)))[0]
     assert (failed.status, failed.loss) == ("failed", math.inf)
     assert message in failed.error
-    assert trials.run(Order(HISTORY_DOT))[0].curve == before.curve
+    assert trials.run(TrialRequest(HISTORY_DOT))[0].curve == before.curve

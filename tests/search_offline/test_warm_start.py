@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from driftrec.models.neural.architecture import NAMED_ARCHITECTURES, Architecture
-from driftrec.models.neural.online.formulas import HEAD
+from driftrec.models.neural.online.formulas import NEURAL_VECTORS
 from driftrec.search_offline.seed import load_seed, save_seed
 from driftrec.search_offline.settings import SearchSettings
 from driftrec.search_offline.space import Space
@@ -37,9 +37,11 @@ def test_the_space_has_135_architectures():
 def test_it_starts_as_it_ended_offline_and_learns_new_ids(architecture, task, tmp_path):
     seed = searcher(task).seed(architecture, weight_decay=0.1)
     save_seed(replace(seed, events=seed.history), tmp_path)  # nothing is left to catch up on
-    seed, later = load_seed(tmp_path), taste_stream()[3000:5000]
+    seed = load_seed(tmp_path)
+    later = taste_stream()[3000:5000]
     with seeded(seed) as loop:
-        learner, (users, items) = loop.member.learner, rows_of(loop, later)
+        learner = loop.member.learner
+        users, items = rows_of(loop, later)
         assert (users < 0).any() and (items < 0).any()
         at_first = learner.predict(users, items)
         if task == "rating":
@@ -54,7 +56,9 @@ def test_it_starts_as_it_ended_offline_and_learns_new_ids(architecture, task, tm
             (learner.users, learner.items), (users, items), rows_of(loop, later), strict=True
         ):
             assert np.isfinite(table.used).all()
-            assert table.values[new[old < 0], HEAD:].any() or cancels_out(architecture, task)
+            assert table.values[new[old < 0], NEURAL_VECTORS:].any() or cancels_out(
+                architecture, task
+            )
 
 
 def cancels_out(architecture, task):
@@ -80,7 +84,8 @@ def test_histories_grow_as_if_pooled_offline(task):
     seed = Searcher(stream, task).seed(Architecture("history", "history", "multiply", "sum"))
     events = seed.events.slice(0, len(stream) // 256 * 256)
     with seeded(replace(seed, events=events), seeding__learning_rate=1e-12) as loop:
-        learner, vocabulary = loop.member.learner, seed.vocabulary
+        learner = loop.member.learner
+        vocabulary = seed.vocabulary
         with torch.no_grad():
             users, items = replace(seed, history=events).histories.encode(seed.winners[0].network)
         inputs, _ = learner.user_inputs(loop.users.find(vocabulary.users))

@@ -6,7 +6,7 @@ They take a real learner's prior and first shared rows, so default settings may 
 import numpy as np
 
 from driftrec.models.head import BIAS, COUNT, HEAD
-from driftrec.models.rating import kalman_formulas as names
+from driftrec.models.rating import kalman_layout as names
 from driftrec.tables.rows import VOID
 
 

@@ -12,7 +12,7 @@ from driftrec.search_offline.dataset import split_events
 from driftrec.search_offline.seed import Seed, restore
 from driftrec.search_offline.settings import SearchSettings
 from driftrec.search_offline.space import Candidate
-from driftrec.search_offline.trial import Order, TrialRunner
+from driftrec.search_offline.trial import TrialRequest, TrialRunner
 from driftrec.seeding import warm_start
 from driftrec.settings import make_settings
 
@@ -43,7 +43,7 @@ class Searcher:
 
     def seed(self, architecture=HISTORIES, weight_decay=3):
         candidate, split = Candidate(architecture, 8, 0.04, weight_decay), self.split
-        winner = restore(candidate, self._runner.run(Order(candidate))[1], split.vocabulary)
+        winner = restore(candidate, self._runner.run(TrialRequest(candidate))[1], split.vocabulary)
         return Seed(self._settings.split, split.vocabulary, [winner], split.history, self._events)
 
 

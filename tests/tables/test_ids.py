@@ -10,7 +10,9 @@ ALIKE = ["7", "07", "007", "7 ", "7\0", "1234567", "12345678", "123456789", "é"
 
 @given(st.lists(st.text(min_size=1, max_size=20), max_size=30), st.integers(0, 2**32))
 def test_an_id_table_is_a_dictionary_whose_rows_are_used_again(texts, random_seed):
-    random, table, expected = np.random.default_rng(random_seed), IdTable(), {}
+    random = np.random.default_rng(random_seed)
+    table = IdTable()
+    expected = {}
     names = [*ALIKE, *texts, *(f"{n:0{n % 12}}" for n in range(1500))]
     most = 0
     for _ in range(6):

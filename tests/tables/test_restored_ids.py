@@ -9,7 +9,9 @@ from driftrec.tables.stored import all_tables
 
 @pytest.mark.parametrize("count", [10, 5000, 20_000, 40_000, 100_000])
 def test_a_restored_table_of_any_size_finds_its_ids(count):
-    ids, saved, restored = pa.array(np.arange(count).astype(str)), IdTable(), IdTable()
+    ids = pa.array(np.arange(count).astype(str))
+    saved = IdTable()
+    restored = IdTable()
     saved.add(ids)
     Update(restored, list(Changes(saved).parts(everything=True))).apply()
     slots = all_tables(restored)[0]

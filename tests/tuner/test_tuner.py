@@ -29,7 +29,11 @@ def late_rmse(batch, settings):
 
 def test_the_paper_step_tries_the_paper_points():
     simplex = [Vertex(1, (0.5, 0.5)), Vertex(2, (0.5, 0.6)), Vertex(3, (0.4, 0.5))]
-    m, r, e, s, c = (0.5, 0.55), (0.6, 0.6), (0.7, 0.65), (0.45, 0.5), (0.45, 0.525)
+    m = (0.5, 0.55)
+    r = (0.6, 0.6)
+    e = (0.7, 0.65)
+    s = (0.45, 0.5)
+    c = (0.45, 0.525)
     np.testing.assert_allclose(next(nelder_mead.paper_step(simplex)), [m, r, e, s, c])
 
 
@@ -53,7 +57,8 @@ def test_the_simplex_finds_the_bottom_of_a_bowl(goal):
 def test_tuning_repairs_a_bad_start(kind, bad):
     usual = {"model.kind": kind}
     start = usual | bad | {"model.embedding_size": 2}
-    good, untuned = late_rmse(ratings(50), usual | STATIC), late_rmse(ratings(50), start | STATIC)
+    good = late_rmse(ratings(50), usual | STATIC)
+    untuned = late_rmse(ratings(50), start | STATIC)
     assert untuned > 1.3 * good
     assert late_rmse(ratings(50), start | RATING) < good + 0.1 * (untuned - good)
 
@@ -75,7 +80,8 @@ def test_tuning_repairs_the_ranker():
 
 def test_it_converges_then_costs_nothing_until_a_drift():
     trace, *_ = run(ratings(150, 100), RATING | {"tuner.longest_window": 16_384})
-    (drift,), tuner = trace.loop.drifts, trace.loop.tuners["rating"]
+    (drift,) = trace.loop.drifts
+    tuner = trace.loop.tuners["rating"]
     assert 200_000 < drift <= 220_000
     assert [(d.reason, d.end - d.start) for d in trace.decisions] == [
         (reason, length) for reason in ("start", "drift") for length in (4096, 16_384)

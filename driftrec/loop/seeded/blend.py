@@ -8,11 +8,15 @@ from driftrec.tables.stored import Stateful, stored
 
 WEIGHTS = np.linspace(0, 1, 21)
 """Every event is scored under each of these. The ends are the two members alone."""
-_BLOCK, _DECIDING_BLOCKS = 256, 32
+_BLOCK = 256
+_DECIDING_BLOCKS = 32
 
 
 class Blend(Stateful):
-    """Uses whichever weight would have done best on the last 8,192 scored events."""
+    """The choice of the network's weight beside the compiled learner.
+
+    It is whichever weight would have done best on the last 8,192 scored events.
+    """
 
     _blocks: Blocks = stored("blocks")
 

@@ -13,7 +13,8 @@ from driftrec.tables.stored import Stateful, stored
 from driftrec.tuner.settings import TunerSettings
 from driftrec.tuner.tuner import STEP, Phase, Tuner
 
-_COST, _FIRST_WINDOW = 60, 32 * BLOCK
+_FIRST_WINDOW = 32 * BLOCK
+_COST = 60
 """An update costs about this many of the compiled rating learner's."""
 
 
@@ -45,25 +46,31 @@ class _MemberTuner(Tuner):
 
 
 @dataclass
-class Career:
+class Lifetime:
+    """The event numbers at which the network joined the blend, and left it."""
+
     joined_at: int = 0
     retired_at: int | None = None
 
 
 class Member(Stateful):
-    """Its subclasses do their task's part only while it is `active`."""
+    """The seed's network with its tuner, its histories and its weight in the blend.
+
+    Its subclasses do their task's part only while it is `active`.
+    """
 
     learner: NeuralLearner = stored("learner")
     tuner: Tuner = stored("tuner")
     recent: RecentPartners = stored("recent")
     blend: Blend = stored("blend")
-    career: Career = stored("career")
+    lifetime: Lifetime = stored("career")
 
     TASK: ClassVar[str]
     LEARNER: ClassVar[type[NeuralLearner]]
 
     def __init__(self, settings: LoopSettings, origin: Origin) -> None:
-        self._settings, self._origin = settings.seeding, origin
+        self._settings = settings.seeding
+        self._origin = origin
         start = NeuralSettings(
             architecture=origin.architecture,
             embedding_size=origin.embedding_size,
@@ -72,8 +79,9 @@ class Member(Stateful):
         key = random_key(settings.random_seed, "network")
         self.learner = self.LEARNER(start, key, settings.device)
         self.tuner = _MemberTuner(settings.tuner, self.learner)
-        self.recent, self.blend = RecentPartners(origin.architecture), Blend()
-        self.career = Career()
+        self.recent = RecentPartners(origin.architecture)
+        self.blend = Blend()
+        self.lifetime = Lifetime()
 
     @classmethod
     def of(cls, settings: LoopSettings) -> Self | None:
@@ -96,9 +104,9 @@ class Member(Stateful):
     def review(self, number: int) -> None:
         """Retire if that is due, now that `number` events are done."""
         since = number - self._settings.patience
-        if number % STEP or since < self.career.joined_at:
+        if number % STEP or since < self.lifetime.joined_at:
             return
         if self.blend.gain_since(since) < self._settings.least_gain:
-            self.career.retired_at = number
+            self.lifetime.retired_at = number
             self.learner.clear()
             self.recent = RecentPartners(self._origin.architecture)

@@ -21,8 +21,10 @@ from driftrec.tables.stored import Stateful, stored
 
 _ENTRY = np.dtype([("mark", np.uint64), ("time", np.int64)])
 _SPAN = np.dtype([("start", np.int64), ("next", np.int64), ("stop", np.int64)])
-_NO_TIME, _NOWHERE = np.iinfo(np.int64).min, -1
-_FOUND, _MOST_TIES = 0, 1024
+_NO_TIME = np.iinfo(np.int64).min
+_NOWHERE = -1
+_FOUND = 0
+_MOST_TIES = 1024
 _MOST_OTHERS = 2**22
 """After this many other events, the rest of the seed's are no longer expected."""
 
@@ -54,7 +56,10 @@ def _search(entries: Array, start: int, stop: int, event: Any) -> int:
     above = stop
     while start < above:
         middle = (start + above) // 2
-        start, above = (middle + 1, above) if entries[middle].time < event.time else (start, middle)
+        if entries[middle].time < event.time:
+            start = middle + 1
+        else:
+            above = middle
     for place in range(start, min(start + _MOST_TIES, stop)):
         if entries[place].time != event.time:
             break
@@ -69,12 +74,15 @@ def _match(expected: _Expected, owners: Array, events: Array, seen: Array) -> No
     for index, owner in enumerate(owners):
         if owner == _NOWHERE or spans[owner].next == spans[owner].stop:
             continue
-        span, event = spans[owner], events[index]
-        place, due = span.next, entries[span.next]
+        span = spans[owner]
+        event = events[index]
+        place = span.next
+        due = entries[span.next]
         timed = due.time != _NO_TIME and event.time != _NO_TIME
         if due.mark != event.mark or (timed and due.time != event.time):
             if not timed:  # only the order could tell a repeat from the same event
-                span.next, spans_changed[owner] = span.stop, True
+                span.next = span.stop
+                spans_changed[owner] = True
             place = _search(entries, span.next, span.stop, event)
             if place == _NOWHERE:
                 continue
@@ -93,7 +101,10 @@ class _Counts:
 
 
 class Prefix(Stateful):
-    """It holds 16 bytes for each of the seed's events, until they have come or are long overdue."""
+    """The events that the seed has seen, kept so that they are not learned twice.
+
+    It holds 16 bytes for each of the seed's events, until they have come or are long overdue.
+    """
 
     _users: Rows = stored("users")
     _spans: Rows = stored("spans")
@@ -101,7 +112,8 @@ class Prefix(Stateful):
     counts: _Counts = stored("counts")
 
     def __init__(self, origin: Origin) -> None:
-        self.origin, self.counts = origin, _Counts()
+        self.origin = origin
+        self.counts = _Counts()
         self._clear()
 
     @property
@@ -114,7 +126,8 @@ class Prefix(Stateful):
         spans = np.empty(len(lengths), _SPAN)
         spans["stop"] = lengths.cumsum()
         spans["start"] = spans["next"] = spans["stop"] - lengths
-        self._users, self._spans = Rows.of(distinct), Rows.of(spans)
+        self._users = Rows.of(distinct)
+        self._spans = Rows.of(spans)
         self._entries = Rows.of(entries_of(events)[users.argsort(kind="stable")])
 
     def skip(self, batch: Batch, wanted: Array, seen: Array) -> None:
@@ -124,25 +137,31 @@ class Prefix(Stateful):
             wanted &= ~seen
 
     def _find(self, batch: Batch) -> Array:
-        seen, counts, start = np.zeros(len(batch), np.bool_), self.counts, 0
+        seen = np.zeros(len(batch), np.bool_)
+        counts = self.counts
+        start = 0
         if len(batch) and not (counts.skipped or counts.others):
             self._begin(batch[:1])
-        spans, entries = self._spans, self._entries
+        spans = self._spans
+        entries = self._entries
         expected = _Expected(spans.used, spans.changed, entries.used, entries.changed)
         while self.expected and start < len(batch):
             length = _MOST_OTHERS - counts.others  # so that batches make no difference
-            part, found = batch[start : start + length], seen[start:]
-            owners, events = self._owners(part["user"]), entries_of(part)
+            part = batch[start : start + length]
+            found = seen[start:]
+            owners = self._owners(part["user"])
+            events = entries_of(part)
             if counts.by_order:
                 events["time"] = _NO_TIME
             _match(expected, owners, events, found)
-            if (skipped := np.count_nonzero(found)) and self.origin.split == "random":
+            skipped = int(np.count_nonzero(found))
+            if skipped and self.origin.split == "random":
                 raise DriftrecError(
                     "This is the source of the seed, whose random split has seen its future. "
                     "Give only later events, or start anew from a search with --split time."
                 )
-            counts.skipped += int(skipped)
-            counts.others += len(part) - int(skipped)
+            counts.skipped += skipped
+            counts.others += len(part) - skipped
             if counts.others >= _MOST_OTHERS or counts.skipped == self.expected:
                 self._clear()
             start += length
@@ -150,7 +169,8 @@ class Prefix(Stateful):
 
     def _begin(self, first: Batch) -> None:
         """Unless times agree, the stream has to open with some user's first event in the seed."""
-        (owner,), (event,) = self._owners(first["user"]), entries_of(first)
+        (owner,) = self._owners(first["user"])
+        (event,) = entries_of(first)
         entry = self._entries.values[self._spans.values["start"][owner]]
         if entry["mark"] == event["mark"]:
             self.counts.by_order = bool(entry["time"] != event["time"])
@@ -167,10 +187,13 @@ class Prefix(Stateful):
     def _owners(self, users: pa.StringArray) -> Array:
         if not (self.expected and len(users)):
             return np.empty(0, int)
-        known, wanted = self._users.used, fingerprints(users)
+        known = self._users.used
+        wanted = fingerprints(users)
         places = known.searchsorted(wanted).clip(max=len(known) - 1)
         return np.where(known[places] == wanted, places, _NOWHERE)
 
     def _clear(self) -> None:
-        self._users, self._spans, self._entries = Rows(np.uint64), Rows(_SPAN), Rows(_ENTRY)
+        self._users = Rows(np.uint64)
+        self._spans = Rows(_SPAN)
+        self._entries = Rows(_ENTRY)
         self.counts.others = 0

@@ -13,9 +13,13 @@ _TARGET_LIMIT = 16
 
 
 class RatingMember(Member):
-    """The network keeps the search's scale. All that it takes and gives is on the stream's."""
+    """The member that blends the network's ratings with the compiled learner's.
 
-    TASK, LEARNER = "rating", NeuralRater
+    The network keeps the search's scale. All that this takes and gives is on the stream's.
+    """
+
+    TASK = "rating"
+    LEARNER = NeuralRater
 
     def learn(
         self,
@@ -29,7 +33,8 @@ class RatingMember(Member):
         """The blend of its predictions for `events` with the `compiled` learner's."""
         centres, spreads = np.empty((2, len(events)))
         for part, fit in fits:
-            centres[part], spreads[part] = fit.centre, fit.spread or 1
+            centres[part] = fit.centre
+            spreads[part] = fit.spread or 1
         targets = (centres + spreads * events["target"] - self._origin.centre) / self._origin.spread
         own = self.learner.events(
             events["user"], items, targets.clip(-_TARGET_LIMIT, _TARGET_LIMIT)

@@ -1,3 +1,5 @@
+"""How a state starts from a seed, and what it records of that seed."""
+
 from pathlib import Path
 from typing import Literal
 
@@ -23,6 +25,8 @@ class Origin(BaseModel):
 
 
 class SeedingSettings(BaseModel):
+    """Which seed a state starts from, and how its network goes on learning."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     folder: Path | None = Field(

@@ -7,6 +7,8 @@ from driftrec.loop.prequential import Loop
 
 @dataclass(frozen=True)
 class SeedSummary:
+    """How the seed's network is doing beside the compiled learner."""
+
     architecture: str
     events: int
     """Those that the seed has seen."""
@@ -24,7 +26,9 @@ class SeedSummary:
 def summarise(loop: Loop) -> SeedSummary | None:
     if not loop.prefix:
         return None
-    origin, member, errors = loop.prefix.origin, loop.member, []
+    origin = loop.prefix.origin
+    member = loop.member
+    errors = []
     if member and member.active and (losses := member.blend.mean_losses) is not None:
         values = 2.0**losses
         if loop.rating and member is loop.rating.member:
@@ -35,6 +39,6 @@ def summarise(loop: Loop) -> SeedSummary | None:
         origin.events,
         loop.prefix.counts.skipped,
         member.weight if member else 0,
-        member.career.retired_at if member else None,
+        member.lifetime.retired_at if member else None,
         *errors,
     )

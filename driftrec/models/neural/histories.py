@@ -50,7 +50,8 @@ class _Pool(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, table: Tensor, side: "_Side", withheld: Tensor) -> Tensor:
-        context.side, context.withheld = side, withheld
+        context.side = side
+        context.withheld = withheld
         return side.matrix.times(table, withheld)
 
     @staticmethod
@@ -59,8 +60,12 @@ class _Pool(torch.autograd.Function):
 
 
 class _Side:
+    """The histories of all users, or of all items."""
+
     def __init__(self, owners: Tensor, rows: Tensor, ids: int, table_rows: int) -> None:
-        self._owners, self._rows, self._table_rows = owners, rows, table_rows
+        self._owners = owners
+        self._rows = rows
+        self._table_rows = table_rows
         self._counts = owners.bincount(minlength=ids)
         self.matrix = _SparseMatrix(owners, rows, ids)
 

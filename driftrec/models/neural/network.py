@@ -17,7 +17,9 @@ def pairs_at_once(device: torch.device) -> int:
 
 
 class Network(nn.Module):
-    """score = head(interaction(user vector, item vector)) + user bias + item bias
+    """A neural recommender of one architecture: two encoders, an interaction and a head.
+
+    score = head(interaction(user vector, item vector)) + user bias + item bias
 
     A score is a standardised rating, or a preference whose differences are log odds.
     """

@@ -95,7 +95,7 @@ class WeightedSum(nn.Module):
 
 
 class Norm(nn.Module):
-    """Minus the squared length, so that after `minus` the nearer item scores higher."""
+    """The head that gives minus the squared length, so that after `minus` nearer is better."""
 
     def forward(self, matched: Tensor) -> Tensor:
         return -(matched * matched).sum(-1)

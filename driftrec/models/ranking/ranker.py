@@ -168,7 +168,7 @@ class Ranker(Learner[RankerSettings]):
         return np.array([part.sum(dtype=float) for part in np.array_split(learned, parts)])
 
     @staticmethod
-    def blank(events: Array, users: Array) -> Array:
+    def forget_events(events: Array, users: Array) -> Array:
         gone = np.flatnonzero(np.isin(events["user"], users))
         events["user"][gone] = events["context"][gone] = events["items"][gone] = VOID
         return gone

@@ -45,18 +45,29 @@ def _learn(
 
 
 class Baseline(Stateful):
+    """A model of biases alone, with which the learner's error is compared."""
+
     users: Rows = stored("users", per="user")
     items: Rows = stored("items", per="item")
     _mean: Rows = stored("mean")
 
     def __init__(self) -> None:
-        self.users, self.items, self._mean = Rows(_BIAS), Rows(_BIAS), Rows(_BIAS, size=1)
+        self.users = Rows(_BIAS)
+        self.items = Rows(_BIAS)
+        self._mean = Rows(_BIAS, size=1)
 
     def learn(self, events: Array) -> Array:
         """Predict, then learn, each event in turn."""
         predictions = np.empty(len(events), np.float32)
         users, items = self.users, self.items
-        marks = users.changed, items.changed
-        _learn(self._mean.values, users.values, items.values, *marks, events, predictions)
+        _learn(
+            self._mean.values,
+            users.values,
+            items.values,
+            users.changed,
+            items.changed,
+            events,
+            predictions,
+        )
         self._mean.changed[:] = True
         return predictions

@@ -15,8 +15,11 @@ from driftrec.models.head import ONE, ZERO
 
 # Its rows: one of input weights per feature and two more; then their gradients; then the mean
 # squares of those.
-_DIRECT, _OUTPUT, _WEIGHTS = LANES, LANES + 1, LANES + 2
-_GRADIENT, _SQUARE = _WEIGHTS, 2 * _WEIGHTS
+_DIRECT = LANES
+_OUTPUT = LANES + 1
+_WEIGHTS = LANES + 2
+_GRADIENT = _WEIGHTS
+_SQUARE = 2 * _WEIGHTS
 ROWS = 3 * _WEIGHTS
 ROW_NAMES = {
     "corrector_direct": _DIRECT,
@@ -26,13 +29,16 @@ ROW_NAMES = {
 }
 
 # A note starts with the features and the final error, and ends with the hidden layer.
-FINAL_ERROR, _HIDDEN = LANES, 2 * LANES
+FINAL_ERROR = LANES
+_HIDDEN = 2 * LANES
 
 # The gradient is summed in parts: four features' input weights each, and then all the rest.
 _INPUT_PARTS = LANES // 4
 PARTS = _INPUT_PARTS + 1
 
-_FIRST_RATE, _LAST_RATE, _SETTLING_EVENTS = np.float32(5e-3), np.float32(1e-4), np.float32(2e4)
+_FIRST_RATE = np.float32(5e-3)
+_LAST_RATE = np.float32(1e-4)
+_SETTLING_EVENTS = np.float32(2e4)
 _INPUT_SPEEDUP = np.float32(4)
 _SQUARE_FADING = np.float32(0.01)
 _TINY = np.float32(1e-8)
@@ -67,14 +73,21 @@ def add_to(row: Array, column: int, lanes: Lanes, amount: Lanes) -> None:
 
 @formula
 def _add_input_gradient(lanes: Lanes, unit: int, first: int, network: Array, notes: Array) -> None:
-    weights, rows = load(lanes, network[_OUTPUT], unit), network[_GRADIENT + first :]
-    a, b = load(lanes, rows[0], unit), load(lanes, rows[1], unit)
-    c, d = load(lanes, rows[2], unit), load(lanes, rows[3], unit)
+    weights = load(lanes, network[_OUTPUT], unit)
+    rows = network[_GRADIENT + first :]
+    a = load(lanes, rows[0], unit)
+    b = load(lanes, rows[1], unit)
+    c = load(lanes, rows[2], unit)
+    d = load(lanes, rows[3], unit)
     for index in range(np.uint32(len(notes))):
         note = notes[index]
-        hidden, x = load(lanes, note, _HIDDEN + unit), note[first:]
+        hidden = load(lanes, note, _HIDDEN + unit)
+        x = note[first:]
         blame = if_positive(hidden, weights * note[FINAL_ERROR])
-        a, b, c, d = a + blame * x[0], b + blame * x[1], c + blame * x[2], d + blame * x[3]
+        a = a + blame * x[0]
+        b = b + blame * x[1]
+        c = c + blame * x[2]
+        d = d + blame * x[3]
     store(rows[0], unit, a)
     store(rows[1], unit, b)
     store(rows[2], unit, c)
@@ -84,7 +97,8 @@ def _add_input_gradient(lanes: Lanes, unit: int, first: int, network: Array, not
 @formula
 def _add_output_gradient(lanes: Lanes, unit: int, network: Array, notes: Array) -> None:
     gradients = network[_GRADIENT:]
-    output, direct = load(lanes, gradients[_OUTPUT], unit), load(lanes, gradients[_DIRECT], unit)
+    output = load(lanes, gradients[_OUTPUT], unit)
+    direct = load(lanes, gradients[_DIRECT], unit)
     for index in range(np.uint32(len(notes))):
         error = notes[index, FINAL_ERROR]
         output += load(lanes, notes[index], _HIDDEN + unit) * error

@@ -38,6 +38,8 @@ Rehearsal = Annotated[
 
 
 class FactorisationSettings(LearnerSettings):
+    """The settings that every rating learner has."""
+
     rehearsal: Rehearsal = 0.2
     history: int = Field(
         16_384, ge=1, le=2**26, description="Events kept for rehearsal, rounded up to a power of 2."
@@ -57,13 +59,17 @@ def _sum_squares(events: Array, predictions: Array, sums: Array) -> None:
 
 
 class Factorisation(Learner[Settings]):
-    """`learn` returns ratings on the unit scale."""
+    """A rating learner by matrix factorisation. A subclass gives the formulas.
+
+    `learn` returns ratings on the unit scale.
+    """
 
     users: Rows = stored("users", per="user", columns=COLUMNS, resizable=True)
     items: Rows = stored("items", per="item", columns=COLUMNS, resizable=True)
 
     EVENT = EVENT
-    USER_FIELDS, ITEM_FIELDS = ("user", "past_user"), ("item", "past_item")
+    USER_FIELDS = ("user", "past_user")
+    ITEM_FIELDS = ("item", "past_item")
 
     PLANES: ClassVar[int]
     """How many numbers a row holds for each factor."""
@@ -100,12 +106,7 @@ class Factorisation(Learner[Settings]):
         return self._priors[1]
 
     def learn(self, events: Array, first: int) -> Array:
-        predictions = np.empty(len(events), np.float32)
-        users, items = self.users, self.items
-        weights = Weights(users.values, items.values, self.shared.values, self.prior, self.key)
-        type(self)._sweep(
-            weights, users.changed, items.changed, events, first, self._notes, predictions, True
-        )
+        predictions = self._run_sweep(self.prior, events, first, in_sequence=True)
         self.shared.changed[:] = True
         return predictions
 
@@ -117,30 +118,46 @@ class Factorisation(Learner[Settings]):
         scratch = self.excerpt(users, items)
         events = np.zeros(len(users), EVENT)
         events["user"] = events["item"] = np.arange(len(users))
-        events["low"], events["high"], events["past_user"] = -np.inf, np.inf, VOID
+        events["low"] = -np.inf
+        events["high"] = np.inf
+        events["past_user"] = VOID
+        return scratch._run_sweep(self.prior, events, number, in_sequence=False)
+
+    def _run_sweep(self, prior: Array, events: Array, first: int, in_sequence: bool) -> Array:
         predictions = np.empty(len(events), np.float32)
-        rows = scratch.users.values, scratch.items.values, scratch.shared.values
-        marks = scratch.users.changed, scratch.items.changed
-        weights = Weights(*rows, self.prior, self.key)
-        type(self)._sweep(weights, *marks, events, number, scratch._notes, predictions, False)
+        users, items = self.users, self.items
+        type(self)._sweep(
+            Weights(users.values, items.values, self.shared.values, prior, self.key),
+            users.changed,
+            items.changed,
+            events,
+            first,
+            self._notes,
+            predictions,
+            in_sequence,
+        )
         return predictions
 
     @staticmethod
     def sum_losses(events: Array, learned: Array, parts: int) -> Array:
-        _sum_squares(events, learned, sums := np.empty(parts))
+        sums = np.empty(parts)
+        _sum_squares(events, learned, sums)
         return sums
 
     @staticmethod
-    def blank(events: Array, users: Array) -> Array:
+    def forget_events(events: Array, users: Array) -> Array:
         changed = []
         for prefix in ("", "past_"):
-            changed.append(gone := np.flatnonzero(np.isin(events[f"{prefix}user"], users)))
-            for column, blank in (("user", VOID), ("item", VOID), ("target", 0)):
-                events[prefix + column][gone] = blank
+            forgotten = np.flatnonzero(np.isin(events[f"{prefix}user"], users))
+            events[f"{prefix}user"][forgotten] = VOID
+            events[f"{prefix}item"][forgotten] = VOID
+            events[f"{prefix}target"][forgotten] = 0
+            changed.append(forgotten)
         return np.concatenate(changed)
 
     def configure(self, settings: Settings) -> None:
-        old_size, self.settings = self.settings.embedding_size, settings
+        old_size = self.settings.embedding_size
+        self.settings = settings
         if settings.embedding_size != old_size:
             self.users, self.items = resized(
                 self.users,

@@ -43,7 +43,8 @@ def _draw(
     events: Array, first: int, key: int, entries: Array, buckets: Array, buckets_changed: Array
 ) -> None:
     for index in range(len(events)):
-        event, number = events[index], first + index
+        event = events[index]
+        number = first + index
         ahead = events[min(index + _LOOK_AHEAD, len(events) - 1)]
         prefetch(buckets, _bucket(ahead.user, ahead.item, buckets))
         prefetch(entries, _drawn(entries, key, number + 2 * _LOOK_AHEAD))
@@ -51,11 +52,15 @@ def _draw(
         prefetch(buckets, _bucket(ahead_drawn.user, ahead_drawn.item, buckets))
         place = np.uint32(number & (len(entries) - 1))
         entry = entries[place]
-        entry.user, entry.item, entry.target = event.user, event.item, event.target
+        entry.user = event.user
+        entry.item = event.item
+        entry.target = event.target
         if event.user == VOID:
             continue
         bucket = _bucket(event.user, event.item, buckets)
-        entry.back, buckets[bucket], buckets_changed[bucket] = buckets[bucket], place, True
+        entry.back = buckets[bucket]
+        buckets[bucket] = place
+        buckets_changed[bucket] = True
         drawn = entries[_drawn(entries, key, number)]
         if drawn.user != VOID:
             event.past_user, event.past_item = drawn.user, drawn.item
@@ -63,7 +68,10 @@ def _draw(
 
 
 class History(Stateful):
-    """The last `size` events, rounded up to a power of two. A pair's newest rating counts."""
+    """The latest events, from which one is drawn to rehearse beside each new event.
+
+    It holds `size` of them, rounded up to a power of two. A pair's newest rating counts.
+    """
 
     _entries: Rows = stored("entries")
     _buckets: Rows = stored("buckets")
@@ -83,6 +91,10 @@ class History(Stateful):
     def forget(self, users: Array, items: Array) -> None:
         """Void the events of these rows."""
         entries = self._entries.values
-        gone = np.flatnonzero(np.isin(entries["user"], users) | np.isin(entries["item"], items))
-        entries["user"][gone], entries["item"][gone], entries["target"][gone] = VOID, VOID, 0
-        self._entries.changed[gone] = True
+        forgotten = np.flatnonzero(
+            np.isin(entries["user"], users) | np.isin(entries["item"], items)
+        )
+        entries["user"][forgotten] = VOID
+        entries["item"][forgotten] = VOID
+        entries["target"][forgotten] = 0
+        self._entries.changed[forgotten] = True

@@ -10,7 +10,8 @@ f32 = np.float32
 
 _MISSED = f32(0.1)
 _FACTOR, _MEAN_ERROR = range(2)
-_USER_RATE, _SHARED_RATE = f32(0.04), f32(2e-3)
+_USER_RATE = f32(0.04)
+_SHARED_RATE = f32(2e-3)
 _LEAST = f32(1e-3)
 
 
@@ -20,17 +21,22 @@ def _learn(shared: Array, users: Array, changed: Array, events: Array, predictio
     for index in range(len(events)):
         event = events[index]
         if event.user != VOID:
-            user, error = np.uint32(event.user), abs(event.target - predictions[index])
+            user = np.uint32(event.user)
+            error = abs(event.target - predictions[index])
             usual = mean_error * (f32(1) + users[user])
             relative = min(error / mean_error, f32(8)) - f32(1)
             users[user] += _USER_RATE * (f32(0.8) * relative - users[user])
             factor += _SHARED_RATE * (f32(error > factor * usual) - _MISSED)
             mean_error += _SHARED_RATE * (max(error, _LEAST) - mean_error)
-            factor, changed[user] = max(factor, _LEAST), True
-    shared[_FACTOR], shared[_MEAN_ERROR] = factor, mean_error
+            factor = max(factor, _LEAST)
+            changed[user] = True
+    shared[_FACTOR] = factor
+    shared[_MEAN_ERROR] = mean_error
 
 
 class Intervals(Stateful):
+    """An estimate of each user's 90% prediction interval."""
+
     users: Rows = stored("users", per="user")
     _shared: Array = stored("shared", columns={"factor": _FACTOR, "mean_error": _MEAN_ERROR})
 

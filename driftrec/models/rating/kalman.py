@@ -7,23 +7,30 @@ Every weight has a variance beside it, so a new user moves fast and a well-known
 where g is the gradient of the estimate. A small shared network then corrects the estimate.
 """
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
 from driftrec.compute.jit import Array, kernel
 from driftrec.compute.lanes import LANES, padded
-from driftrec.models.head import BIAS, HEAD
+from driftrec.models.head import HEAD
 from driftrec.models.rating import corrector
-from driftrec.models.rating import kalman_formulas as kalman
+from driftrec.models.rating import kalman_layout as kalman
 from driftrec.models.rating.factorisation import (
     EMBEDDING_SIZES,
     KIND,
     Factorisation,
     FactorisationSettings,
 )
-from driftrec.models.rating.kalman_formulas import conclude, end_block, observe, rehearse, tally
+from driftrec.models.rating.kalman_formulas import (
+    FORMULAS,
+    conclude,
+    end_block,
+    observe,
+    rehearse,
+    tally,
+)
 from driftrec.models.rating.layout import ITEM_SCATTER, MATURE, NEW_ITEM, NEW_USER, RATES, Weights
 from driftrec.models.rating.sweep import sweep
 from driftrec.models.space import Range
@@ -32,6 +39,8 @@ from driftrec.tables.stored import stored
 
 
 class KalmanSettings(FactorisationSettings):
+    """The settings of the `kalman` learner."""
+
     SPACE = (
         EMBEDDING_SIZES,
         Range("factor_variance", 1e-3, 2.5, step=1.8),
@@ -62,21 +71,55 @@ class KalmanSettings(FactorisationSettings):
 
 
 @kernel
-def _sweep(weights: Weights, *arguments: Any) -> None:
-    formulas, width = (observe, rehearse, conclude, tally, end_block), weights.users.shape[1]
+def _sweep(
+    weights: Weights,
+    users_changed: Array,
+    items_changed: Array,
+    events: Array,
+    first: int,
+    notes: Array,
+    predictions: Array,
+    in_sequence: bool,
+) -> None:
+    formulas = (observe, rehearse, conclude, tally, end_block)
+    width = weights.users.shape[1]
     if width == HEAD + 2 * LANES:  # the usual width gets code of its own, without loops
-        sweep(formulas, HEAD + 2 * LANES, weights, *arguments)
+        sweep(
+            formulas,
+            HEAD + 2 * LANES,
+            weights,
+            users_changed,
+            items_changed,
+            events,
+            first,
+            notes,
+            predictions,
+            in_sequence,
+        )
     else:
-        sweep(formulas, width, weights, *arguments)
+        sweep(
+            formulas,
+            width,
+            weights,
+            users_changed,
+            items_changed,
+            events,
+            first,
+            notes,
+            predictions,
+            in_sequence,
+        )
 
 
 class KalmanLearner(Factorisation[KalmanSettings]):
+    """A matrix factorisation that learns by a diagonal extended Kalman filter."""
+
     users: Rows = stored("users", per="user", columns=kalman.USER_COLUMNS, resizable=True)
     items: Rows = stored("items", per="item", columns=kalman.ITEM_COLUMNS, resizable=True)
     shared: Rows = stored("shared", rows=kalman.SHARED_NAMES, columns=kalman.FEATURE_NAMES)
 
     PLANES = 2
-    FORMULAS = kalman.FORMULAS
+    FORMULAS = FORMULAS
     _sweep = _sweep
 
     def notice_drift(self) -> None:
@@ -91,13 +134,18 @@ class KalmanLearner(Factorisation[KalmanSettings]):
         return shared
 
     def _fill_prior(self, prior: Array) -> None:
-        settings, size = self.settings, self.settings.embedding_size
-        new_user, new_item = prior[NEW_USER], prior[NEW_ITEM]
-        new_user[BIAS + 1], new_item[BIAS + 1] = 0.1, 0.28
-        new_user[kalman.QUALITY_SLOPE + 1], new_user[kalman.POPULARITY_SLOPE + 1] = 0.075, 0.018
-        new_user[kalman.MOOD + 1] = 0.027
+        settings = self.settings
+        size = self.settings.embedding_size
+        new_user = prior[NEW_USER]
+        new_item = prior[NEW_ITEM]
+        new_user[kalman.BIAS_VARIANCE] = 0.1
+        new_item[kalman.BIAS_VARIANCE] = 0.28
+        new_user[kalman.QUALITY_SLOPE_VARIANCE] = 0.075
+        new_user[kalman.POPULARITY_SLOPE_VARIANCE] = 0.018
+        new_user[kalman.MOOD_VARIANCE] = 0.027
         # Variances fall with the index, so that the first factors take the strongest patterns.
-        rank, variances = np.arange(1, size + 1), HEAD + padded(size) + np.arange(size)
+        rank = np.arange(1, size + 1)
+        variances = HEAD + padded(size) + np.arange(size)
         new_user[variances] = settings.factor_variance * rank**-0.18
         new_item[variances] = 5.5 * settings.factor_variance * rank**-0.4
         prior[ITEM_SCATTER, HEAD : HEAD + size] = (0.1 * settings.factor_variance) ** 0.5

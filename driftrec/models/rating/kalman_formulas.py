@@ -5,12 +5,63 @@ from typing import Any
 import numpy as np
 
 from driftrec.compute.jit import Array, formula
-from driftrec.compute.lanes import LANES, Lanes, count, load, store
+from driftrec.compute.lanes import Lanes, count, load, store
 from driftrec.models.head import BIAS, COUNT, HEAD, ONE, ZERO
 from driftrec.models.rating import corrector
 from driftrec.models.rating.corrector import FINAL_ERROR, add_to
+from driftrec.models.rating.kalman_layout import (
+    AGE,
+    AUDIENCE,
+    BIAS_VARIANCE,
+    CENTRE,
+    CENTRED,
+    CONSTANT,
+    DRIFT_NOISE,
+    DRIFTS,
+    DRIFTS_MET,
+    ENERGY,
+    ESTIMATE,
+    EVENTS,
+    FEATURES,
+    FILTER_ERROR,
+    GRADIENT,
+    IN_TREND,
+    ITEM_AUDIENCE,
+    ITEM_ERROR,
+    ITEM_MISS,
+    ITEM_NOVELTY,
+    ITEM_POPULARITY,
+    MEAN_SQUARE,
+    MOOD,
+    MOOD_VARIANCE,
+    OBSERVATION_NOISE,
+    OVER_MEAN,
+    OVER_RECENT,
+    POPULARITY,
+    POPULARITY_SLOPE,
+    POPULARITY_SLOPE_VARIANCE,
+    PROCESS_NOISE,
+    QUALITY,
+    QUALITY_SLOPE,
+    QUALITY_SLOPE_VARIANCE,
+    REHEARSAL,
+    SEEN_QUALITY,
+    SHARED_ROWS,
+    SPREAD,
+    SQUARES,
+    TASTE,
+    TREND,
+    UNCERTAINTY,
+    USER_ERROR,
+    USER_MEAN,
+    USER_MISS,
+    USER_MOOD,
+    USER_NOVELTY,
+    USER_QUALITY,
+    USER_RECENT,
+    USER_SPREAD,
+)
 from driftrec.models.rating.layout import (
-    COLUMNS,
     NEW_ITEM,
     NEW_USER,
     RATES,
@@ -22,81 +73,16 @@ from driftrec.models.rating.layout import (
 
 f32 = np.float32
 
-# The head of a row. A filtered weight is followed by its variance.
-QUALITY_SLOPE, POPULARITY_SLOPE, MOOD = 3, 5, 7
-USER_MEAN, USER_RECENT, USER_SPREAD, USER_ERROR, USER_QUALITY = range(9, 14)
-ITEM_POPULARITY, ITEM_ERROR, ITEM_AUDIENCE = range(3, 6)
-DRIFTS_MET = 14
-
-# `prior[RATES]`.
-OBSERVATION_NOISE, PROCESS_NOISE, REHEARSAL, DRIFT_NOISE = range(1, 5)
-
-# Rows of `shared`, after the corrector's. A sum over the block stands in every lane of its row.
-TREND, CENTRE, MEAN_SQUARE, AGE, IN_TREND, CENTRED = range(corrector.ROWS, corrector.ROWS + 6)
-DRIFTS, EVENTS, SQUARES, FEATURES, ENERGY, GRADIENT, SHARED_ROWS = range(CENTRED + 1, CENTRED + 8)
-
-# The features in a note. The first four also have a weight in `shared[TREND]`.
-CONSTANT, POPULARITY, ITEM_NOVELTY, USER_NOVELTY = range(4)
-ESTIMATE, UNCERTAINTY, QUALITY, TASTE, USER_MOOD = range(4, 9)
-OVER_MEAN, OVER_RECENT, SPREAD, USER_MISS, ITEM_MISS, SEEN_QUALITY, AUDIENCE = range(9, LANES)
-FILTER_ERROR = FINAL_ERROR + 1
-
-# The names under which all these places are stored.
-USER_COLUMNS = COLUMNS | {
-    "quality_slope": QUALITY_SLOPE,
-    "popularity_slope": POPULARITY_SLOPE,
-    "mood": MOOD,
-    "mean": USER_MEAN,
-    "recent": USER_RECENT,
-    "spread": USER_SPREAD,
-    "error": USER_ERROR,
-    "quality": USER_QUALITY,
-    "drifts_met": DRIFTS_MET,
-}
-ITEM_COLUMNS = COLUMNS | {
-    "popularity": ITEM_POPULARITY,
-    "error": ITEM_ERROR,
-    "audience": ITEM_AUDIENCE,
-    "drifts_met": DRIFTS_MET,
-}
-SHARED_NAMES = corrector.ROW_NAMES | {
-    "trend": TREND,
-    "centre": CENTRE,
-    "mean_square": MEAN_SQUARE,
-    "age": AGE,
-    "in_trend": IN_TREND,
-    "centred": CENTRED,
-    "drifts": DRIFTS,
-    "events": EVENTS,
-    "squares": SQUARES,
-    "features": FEATURES,
-    "energy": ENERGY,
-    "gradient": GRADIENT,
-}
-FEATURE_NAMES = {
-    "constant": CONSTANT,
-    "popularity": POPULARITY,
-    "item_novelty": ITEM_NOVELTY,
-    "user_novelty": USER_NOVELTY,
-    "estimate": ESTIMATE,
-    "uncertainty": UNCERTAINTY,
-    "quality": QUALITY,
-    "taste": TASTE,
-    "user_mood": USER_MOOD,
-    "over_mean": OVER_MEAN,
-    "over_recent": OVER_RECENT,
-    "spread": SPREAD,
-    "user_miss": USER_MISS,
-    "item_miss": ITEM_MISS,
-    "seen_quality": SEEN_QUALITY,
-    "audience": AUDIENCE,
-}
-
-_MOOD_KEPT, _MOOD_VARIANCE = f32(0.78), f32(0.04)
+_MOOD_KEPT = f32(0.78)
+_STEADY_MOOD_VARIANCE = f32(0.04)
 _SECOND_ORDER = f32(0.15)
 _YOUNG = f32(1000)
+
 # Process noise, as multiples of that of a user's factors.
-_USER_BIAS_NOISE, _ITEM_NOISE, _ITEM_BIAS_NOISE = f32(2), f32(0.15), f32(0.03)
+_USER_BIAS_NOISE = f32(2)
+_ITEM_NOISE = f32(0.15)
+_ITEM_BIAS_NOISE = f32(0.03)
+
 _LEAST_SQUARE = f32(1e-4)
 
 
@@ -106,7 +92,8 @@ def _factors(
 ) -> tuple[f32, f32]:
     """p·q and its variance."""
     size = (len(user) - HEAD) // 2
-    taste, variance = lanes, lanes
+    taste = lanes
+    variance = lanes
     for k in range(HEAD, HEAD + size, count(lanes)):
         p, p_variance = load(lanes, user, k), load(lanes, user, k + size)
         q, q_variance = load(lanes, item, k), load(lanes, item, k + size)
@@ -152,7 +139,8 @@ def _filter_head(
 def _filter_factors(
     lanes: Lanes, weights: Weights, user: Array, item: Array, step: f32, precision: f32
 ) -> None:
-    size, prior = (len(user) - HEAD) // 2, weights.prior
+    size = (len(user) - HEAD) // 2
+    prior = weights.prior
     user_noise = prior[RATES, PROCESS_NOISE]
     item_noise = user_noise * _ITEM_NOISE
     # That a user chose an item at all is evidence that it suits their taste.
@@ -181,8 +169,9 @@ def _follow(row: Array, at: int, value: f32, rate: f32) -> None:
 def _meet_drift(lanes: Lanes, weights: Weights, row: Array, prior: Array) -> None:
     """At its first event after a drift, a row regains some of its first variance."""
     if row[DRIFTS_MET] != weights.shared[DRIFTS, 0]:
-        row[DRIFTS_MET], share = weights.shared[DRIFTS, 0], weights.prior[RATES, DRIFT_NOISE]
-        _follow(row, BIAS + 1, prior[BIAS + 1], share)
+        row[DRIFTS_MET] = weights.shared[DRIFTS, 0]
+        share = weights.prior[RATES, DRIFT_NOISE]
+        _follow(row, BIAS_VARIANCE, prior[BIAS_VARIANCE], share)
         for k in range((len(row) + HEAD) // 2, len(row), count(lanes)):
             add_to(row, k, lanes, share * (load(lanes, prior, k) - load(lanes, row, k)))
 
@@ -191,9 +180,12 @@ def _meet_drift(lanes: Lanes, weights: Weights, row: Array, prior: Array) -> Non
 def _note_habits(user: Array, item: Array, estimate: f32, note: Array) -> None:
     note[OVER_MEAN] = user[USER_MEAN] - estimate
     note[OVER_RECENT] = user[USER_RECENT] - estimate
-    note[SPREAD], note[USER_MISS] = user[USER_SPREAD], user[USER_ERROR]
-    note[SEEN_QUALITY], note[USER_MOOD] = user[USER_QUALITY], user[MOOD]
-    note[ITEM_MISS], note[AUDIENCE] = item[ITEM_ERROR], item[ITEM_AUDIENCE]
+    note[SPREAD] = user[USER_SPREAD]
+    note[USER_MISS] = user[USER_ERROR]
+    note[SEEN_QUALITY] = user[USER_QUALITY]
+    note[USER_MOOD] = user[MOOD]
+    note[ITEM_MISS] = item[ITEM_ERROR]
+    note[AUDIENCE] = item[ITEM_AUDIENCE]
 
 
 @formula
@@ -225,12 +217,13 @@ def observe(
     event: Any,
     note: Array,
 ) -> None:
-    prior, rates = weights.prior, weights.prior[RATES]
+    prior = weights.prior
+    rates = weights.prior[RATES]
     mean_square = weights.shared[MEAN_SQUARE, 0]
     _meet_drift(lanes, weights, user, prior[NEW_USER])
     _meet_drift(lanes, weights, item, prior[NEW_ITEM])
     user[MOOD] *= _MOOD_KEPT
-    _follow(user, MOOD + 1, _MOOD_VARIANCE * mean_square, ONE - _MOOD_KEPT * _MOOD_KEPT)
+    _follow(user, MOOD_VARIANCE, _STEADY_MOOD_VARIANCE * mean_square, ONE - _MOOD_KEPT * _MOOD_KEPT)
 
     popularity, item_novelty, quality = _standing(weights, item)
     user_novelty = f32(5) / (f32(5) + user[COUNT])
@@ -239,15 +232,20 @@ def observe(
     estimate = _lasting_terms(weights, user, popularity, quality) + passing_terms + taste
     item_gradient = ONE + user[QUALITY_SLOPE]
     uncertainty = (
-        (user[BIAS + 1] + user[MOOD + 1])
-        + item[BIAS + 1] * item_gradient * item_gradient
-        + user[QUALITY_SLOPE + 1] * quality * quality
-        + user[POPULARITY_SLOPE + 1] * popularity * popularity
+        (user[BIAS_VARIANCE] + user[MOOD_VARIANCE])
+        + item[BIAS_VARIANCE] * item_gradient * item_gradient
+        + user[QUALITY_SLOPE_VARIANCE] * quality * quality
+        + user[POPULARITY_SLOPE_VARIANCE] * popularity * popularity
         + taste_variance
     )
-    note[CONSTANT], note[POPULARITY], note[QUALITY], note[TASTE] = ONE, popularity, quality, taste
-    note[ITEM_NOVELTY], note[USER_NOVELTY] = item_novelty, user_novelty
-    note[ESTIMATE], note[UNCERTAINTY] = estimate, uncertainty
+    note[CONSTANT] = ONE
+    note[POPULARITY] = popularity
+    note[QUALITY] = quality
+    note[TASTE] = taste
+    note[ITEM_NOVELTY] = item_novelty
+    note[USER_NOVELTY] = user_novelty
+    note[ESTIMATE] = estimate
+    note[UNCERTAINTY] = uncertainty
     _note_habits(user, item, estimate, note)
 
     # Only from here on is the rating read.
@@ -255,12 +253,16 @@ def observe(
     precision = ONE / (rates[OBSERVATION_NOISE] * mean_square + uncertainty)
     step = error * precision
     _filter_factors(lanes, weights, user, item, step, precision)
-    new_user, new_item, noise = prior[NEW_USER], prior[NEW_ITEM], rates[PROCESS_NOISE]
+    new_user = prior[NEW_USER]
+    new_item = prior[NEW_ITEM]
+    noise = rates[PROCESS_NOISE]
     _filter_head(item, new_item, BIAS, item_gradient, step, precision, noise * _ITEM_BIAS_NOISE)
     _filter_head(user, new_user, BIAS, ONE, step, precision, noise * _USER_BIAS_NOISE)
     _filter_head(user, new_user, QUALITY_SLOPE, quality, step, precision, noise)
     _filter_head(user, new_user, POPULARITY_SLOPE, popularity, step, precision, noise)
-    user[MOOD], user[MOOD + 1] = _filtered(user[MOOD], user[MOOD + 1], ONE, step, precision, ZERO)
+    user[MOOD], user[MOOD_VARIANCE] = _filtered(
+        user[MOOD], user[MOOD_VARIANCE], ONE, step, precision, ZERO
+    )
     _learn_habits(user, item, event.target, note)
 
 
@@ -269,12 +271,13 @@ def rehearse(
     lanes: Lanes, total: Formula, weights: Weights, user: Array, item: Array, event: Any
 ) -> None:
     """Move the item's factors again, now that more is known of the user who rated it."""
-    rates, size = weights.prior[RATES], (len(user) - HEAD) // 2
+    rates = weights.prior[RATES]
+    size = (len(user) - HEAD) // 2
     popularity, _, quality = _standing(weights, item)
     taste, taste_variance = _factors(lanes, total, user, item, ZERO)
     estimate = _lasting_terms(weights, user, popularity, quality) + taste
     noise = rates[OBSERVATION_NOISE] * weights.shared[MEAN_SQUARE, 0]
-    uncertainty = user[BIAS + 1] + item[BIAS + 1] + taste_variance
+    uncertainty = user[BIAS_VARIANCE] + item[BIAS_VARIANCE] + taste_variance
     error = event.past_target - estimate
     step = rates[REHEARSAL] * error / (noise + uncertainty)
     for k in range(HEAD, HEAD + size, count(lanes)):
@@ -290,11 +293,14 @@ def conclude(lanes: Lanes, weights: Weights, event: Any, note: Array) -> f32:
 
 @formula
 def _add_sums(lanes: Lanes, column: int, shared: Array, notes: Array) -> None:
-    counted, squares = load(lanes, shared[EVENTS], column), load(lanes, shared[SQUARES], column)
-    sums, energy = load(lanes, shared[FEATURES], column), load(lanes, shared[ENERGY], column)
+    counted = load(lanes, shared[EVENTS], column)
+    squares = load(lanes, shared[SQUARES], column)
+    sums = load(lanes, shared[FEATURES], column)
+    energy = load(lanes, shared[ENERGY], column)
     gradient = load(lanes, shared[GRADIENT], column)
     for index in range(np.uint32(len(notes))):
-        features, error = load(lanes, notes[index], column), notes[index, FILTER_ERROR]
+        features = load(lanes, notes[index], column)
+        error = notes[index, FILTER_ERROR]
         counted += notes[index, CONSTANT]
         squares += error * error
         sums += features

@@ -100,7 +100,8 @@ def start_unseen(
 
     Only every `step`th column from `first` is written, so that threads can share the work.
     """
-    prior, key = weights.prior, weights.key + (number << 13)
+    prior = weights.prior
+    key = weights.key + (number << 13)
     if user[COUNT] == 0:
         _start_row(user, prior[NEW_USER], prior[USER_SCATTER], key, first, step)
     if item[COUNT] == 0:

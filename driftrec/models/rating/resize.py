@@ -22,7 +22,9 @@ def _seen(rows: Rows) -> Iterator[Array]:
 
 
 def _variances(rows: Rows, size: int) -> Array:
-    count, sums, squares = 0, np.zeros(size), np.zeros(size)
+    count = 0
+    sums = np.zeros(size)
+    squares = np.zeros(size)
     for seen in _seen(rows):
         factors = rows.values[seen, HEAD : HEAD + size].astype(np.float64)
         count += len(seen)
@@ -62,7 +64,8 @@ def split_prior(prior: Array, planes: int, old_size: int, size: int) -> tuple[Ar
     Tables `resized` for that prior, times the multipliers, are those `resized` for `prior`. So
     candidates of one size can share the work.
     """
-    common, multipliers = np.zeros_like(prior), np.ones((2, prior.shape[1]), np.float32)
+    common = np.zeros_like(prior)
+    multipliers = np.ones((2, prior.shape[1]), np.float32)
     added = _planes(prior, planes)[:, :, old_size:size]
     common[NEW_USER, HEAD] = prior[NEW_USER, HEAD] != 0
     _planes(common, planes)[:, :, old_size:size] = 1

@@ -25,7 +25,10 @@ _TARGET_LIMIT = 16.0
 
 
 class Fit(NamedTuple):
-    """A rating is `centre + spread * target`. A spread of 0 means that all were the same."""
+    """A rating scale as fitted to the latest ratings.
+
+    A rating is `centre + spread * target`. A spread of 0 means that all were the same.
+    """
 
     centre: float = 0.0
     spread: float = 0.0
@@ -74,12 +77,16 @@ def _standardise(
     while period < _LONGEST_PERIOD and 8 * period <= seen:
         period *= 2
     for index in range(len(ratings)):
-        rating, event = ratings[index], events[index]
+        rating = ratings[index]
+        event = events[index]
         event.user, event.item = users[index], items[index]
-        event.past_user, event.past_item, event.past_target = VOID, VOID, 0
+        event.past_user = VOID
+        event.past_item = VOID
+        event.past_target = 0
         event.low, event.high = max(low, floor), min(high, ceiling)
         if math.isnan(rating):
-            event.user, event.target = VOID, 0
+            event.user = VOID
+            event.target = 0
             continue
         if per_spread == 0:
             event.user = VOID
@@ -93,6 +100,8 @@ def _standardise(
 
 
 class RatingScale(Stateful):
+    """The map from the stream's ratings to the unit scale, refitted as they arrive."""
+
     _recent: Rows = stored("recent")
     _progress: _Progress = stored("progress")
 
@@ -111,7 +120,9 @@ class RatingScale(Stateful):
 
         An event becomes void if its rating is NaN, or if all ratings so far were the same.
         """
-        progress, stretches, start = self._progress, [], 0
+        progress = self._progress
+        stretches = []
+        start = 0
         first = progress.seen
         while start < len(ratings):
             length, progress.seen, progress.surprised = _standardise(
@@ -125,7 +136,8 @@ class RatingScale(Stateful):
                 progress.surprised,
             )
             stretches.append((slice(start, start + length), progress.fit))
-            if (start := start + length) <= len(ratings):
+            start += length
+            if start <= len(ratings):
                 self._refit()
         self._recent.mark_ring(first, progress.seen)
         return stretches

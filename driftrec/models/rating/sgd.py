@@ -48,6 +48,8 @@ _PLAIN_MEAN = 3.0
 
 
 class SgdSettings(FactorisationSettings):
+    """The settings of the `sgd` learner."""
+
     SPACE = (EMBEDDING_SIZES, Range("learning_rate", 5e-4, 2, step=1 / 2))
 
     kind: Literal["sgd"] = Field("sgd", description=KIND)
@@ -69,7 +71,8 @@ def _descend(
 ) -> f32:
     """Take one step, and return the estimate from before it."""
     rates = weights.prior[RATES]
-    taste, energy = lanes, lanes
+    taste = lanes
+    energy = lanes
     for k in range(HEAD, len(user), count(lanes)):
         p, q = load(lanes, user, k), load(lanes, item, k)
         taste += p * q
@@ -79,7 +82,8 @@ def _descend(
     # A step never goes past the rating, so no learning rate diverges.
     reach = rates[_LEARNING_RATE] * (total(energy) + f32(2) * rates[_BIAS_RATE] + rates[_L2])
     rate = weight * rates[_LEARNING_RATE] / max(reach, ONE)
-    step, kept = rate * error, ONE - rate * rates[_L2]
+    step = rate * error
+    kept = ONE - rate * rates[_L2]
     user[BIAS] += step * rates[_BIAS_RATE]
     item[BIAS] += step * rates[_BIAS_RATE]
     for k in range(HEAD, len(user), count(lanes)):
@@ -128,19 +132,43 @@ def tally(lanes: Lanes, column: int, part: int, weights: Weights, notes: Array) 
 
 @formula
 def end_block(lanes: Lanes, column: int, weights: Weights) -> None:
-    shared, rate = weights.shared, f32(1e-3) * weights.prior[RATES, _BIAS_RATE]
+    shared = weights.shared
+    rate = f32(1e-3) * weights.prior[RATES, _BIAS_RATE]
     mean = load(lanes, shared[_MEAN], column) + rate * load(lanes, shared[_ERRORS], column)
     store(shared[_MEAN], column, mean)
     store(shared[_ERRORS], column, lanes)
 
 
 @kernel
-def _sweep(weights: Weights, *arguments: Any) -> None:
+def _sweep(
+    weights: Weights,
+    users_changed: Array,
+    items_changed: Array,
+    events: Array,
+    first: int,
+    notes: Array,
+    predictions: Array,
+    in_sequence: bool,
+) -> None:
     formulas = observe, rehearse, conclude, tally, end_block
-    sweep(formulas, weights.users.shape[1], weights, *arguments)
+    width = weights.users.shape[1]
+    sweep(
+        formulas,
+        width,
+        weights,
+        users_changed,
+        items_changed,
+        events,
+        first,
+        notes,
+        predictions,
+        in_sequence,
+    )
 
 
 class SgdLearner(Factorisation[SgdSettings]):
+    """A matrix factorisation that learns by stochastic gradient descent."""
+
     shared: Rows = stored("shared", rows={"mean": _MEAN, "errors": _ERRORS})
 
     PLANES = 1
@@ -153,11 +181,14 @@ class SgdLearner(Factorisation[SgdSettings]):
         return np.zeros((2, LANES), np.float32)
 
     def _fill_prior(self, prior: Array) -> None:
-        settings, rates = self.settings, prior[RATES]
+        settings = self.settings
+        rates = prior[RATES]
         factors = slice(HEAD, HEAD + settings.embedding_size)
         prior[[USER_SCATTER, ITEM_SCATTER], factors] = 0.05
-        rates[_LEARNING_RATE], rates[_L2] = settings.learning_rate, settings.l2
-        rates[_REHEARSAL], rates[MATURE] = settings.rehearsal, np.inf
+        rates[_LEARNING_RATE] = settings.learning_rate
+        rates[_L2] = settings.l2
+        rates[_REHEARSAL] = settings.rehearsal
+        rates[MATURE] = np.inf
         if settings.biases:
             rates[_BIAS_RATE] = 0.5
         else:

@@ -44,9 +44,11 @@ def sweep(
     Unless they are `in_sequence`, each is taken as event `first` and the shared terms stay put.
     """
     observe, rehearse, conclude, tally, end_block = formulas
-    lanes, notes = all_lanes(), with_width(notes, NOTE_WIDTH)
+    lanes = all_lanes()
+    notes = with_width(notes, NOTE_WIDTH)
     users, items = with_width(weights.users, width), with_width(weights.items, width)
-    shared, prior = with_width(weights.shared, LANES), with_width(weights.prior, width)
+    shared = with_width(weights.shared, LANES)
+    prior = with_width(weights.prior, width)
     weights = Weights(users, items, shared, prior, weights.key)
     start = 0
     while start < len(events):

@@ -172,7 +172,7 @@ def test_a_network_that_earns_nothing_is_retired(seed):
 def test_a_network_that_helps_stays_and_beats_the_compiled_learner():
     with seeded(taste_seed(), seeding__patience=STEP - SEEN) as loop:
         loop.process(taste_stream())
-        assert loop.member.career.joined_at < SEEN  # so it has been reviewed
+        assert loop.member.lifetime.joined_at < SEEN  # so it has been reviewed
         summary = make_report(loop).seed
     with closing(Loop(make_settings({"task": "rating", "tuner.enabled": False}))) as plain:
         errors = (plain.process(taste_stream()).predictions - taste_stream()["rating"])[SEEN:]

@@ -27,7 +27,8 @@ def expecting(events):
 
 
 def found(prefix, events, step=777):
-    wanted, seen = np.ones(len(events), bool), np.zeros(len(events), bool)
+    wanted = np.ones(len(events), bool)
+    seen = np.zeros(len(events), bool)
     for at in range(0, len(events), step):
         prefix.skip(events[at : at + step], wanted[at : at + step], seen[at : at + step])
     assert (wanted != seen).all()
@@ -68,8 +69,10 @@ def test_a_stream_that_has_lost_its_start_is_still_recognised():
 @pytest.mark.parametrize(("column", "value"), [("rating", 9.0), ("item", "x"), ("user", "x")])
 @pytest.mark.parametrize("place", [0, 1500])
 def test_an_altered_event_is_new(column, value, place):
-    values, expected = STREAM[column].to_pylist(), IS_OLD.copy()
-    values[place], expected[place] = value, False
+    values = STREAM[column].to_pylist()
+    expected = IS_OLD.copy()
+    values[place] = value
+    expected[place] = False
     altered = with_column(STREAM, column, values)
     assert (found(expecting(STREAM[:SEEN]), altered) == expected).all()
 

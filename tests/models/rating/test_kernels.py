@@ -54,7 +54,9 @@ def test_the_papers_model_without_biases_too(device):
 
 def test_mature_items_are_not_rehearsed(device):
     learner = new_learner("kalman", device.setting)
-    learner.users, learner.items = (rows := trained_learner("kalman")).users, rows.items
+    rows = trained_learner("kalman")
+    learner.users = rows.users
+    learner.items = rows.items
     learner.items.values[: ITEMS - 1, COUNT] = 1e6 * (np.arange(ITEMS - 1) % 2) + 1
     assert_like_the_plain_version("kalman", learner, make_events(50), LATE)
 
@@ -62,7 +64,9 @@ def test_mature_items_are_not_rehearsed(device):
 def test_after_a_drift_each_row_regains_variance_once(device):
     told, untold = (new_learner("kalman", device.setting, drift_noise=0.9) for _ in range(2))
     for learner in (told, untold):
-        learner.users, learner.items = (rows := trained_learner("kalman")).users, rows.items
+        rows = trained_learner("kalman")
+        learner.users = rows.users
+        learner.items = rows.items
     told.notice_drift()
     assert_like_the_plain_version("kalman", told, make_events(50), LATE)
     untold.learn(make_events(50), LATE)
@@ -71,7 +75,8 @@ def test_after_a_drift_each_row_regains_variance_once(device):
 
 def test_cutting_the_events_changes_no_bit(kind, device):
     events = make_events(device.afford(5000, 70))
-    whole, cut = new_learner(kind, device.setting), new_learner(kind, device.setting)
+    whole = new_learner(kind, device.setting)
+    cut = new_learner(kind, device.setting)
     # Among the parts are an empty one, a void event alone, and one that ends with its block.
     ends = [0, 1, 1, 5, 6, 28, 45, len(events) - 9, len(events)]
     parts = [cut.learn(events[start:stop], LATE + start) for start, stop in pairwise(ends)]
@@ -81,7 +86,9 @@ def test_cutting_the_events_changes_no_bit(kind, device):
 
 def test_no_prediction_sees_its_own_rating_or_a_later_one(kind, device):
     events = make_events(45)
-    events["past_user"], events["low"], events["high"] = VOID, -9, 9
+    events["past_user"] = VOID
+    events["low"] = -9
+    events["high"] = 9
     altered = events.copy()
     altered["target"][20:] += 1
     honest, other = (
@@ -93,13 +100,17 @@ def test_no_prediction_sees_its_own_rating_or_a_later_one(kind, device):
 
 @pytest.mark.parametrize("unseen", ["", "user", "item", "user item"])
 def test_predict_is_what_learn_would_predict(kind, device, unseen):
-    learner, events = trained_learner(kind, device.setting), make_events(4, 9, 9)
+    learner = trained_learner(kind, device.setting)
+    events = make_events(4, 9, 9)
     learner.learn(events[:3], LATE)
-    event, before = events[3:], tables(learner)
-    event["low"], event["high"] = -np.inf, np.inf
+    event = events[3:]
+    before = tables(learner)
+    event["low"] = -np.inf
+    event["high"] = np.inf
     asked = {side: event[side].copy() for side in ("user", "item")}
     for side in unseen.split():
-        event[side], asked[side][:] = {"user": USERS, "item": ITEMS}[side] - 1, -1
+        event[side] = {"user": USERS, "item": ITEMS}[side] - 1
+        asked[side][:] = -1
     predicted = learner.predict(asked["user"], asked["item"], LATE + 3)
     assert_same_tables(tables(learner), before)
     np.testing.assert_allclose(
@@ -108,7 +119,8 @@ def test_predict_is_what_learn_would_predict(kind, device, unseen):
 
 
 def test_every_changed_row_is_marked(kind, device):
-    learner, events = trained_learner(kind, device.setting), make_events(100)[-8:]
+    learner = trained_learner(kind, device.setting)
+    events = make_events(100)[-8:]
     before = tables(learner)
     for rows in (learner.users, learner.items, learner.shared):
         rows.changed[:] = False
@@ -165,7 +177,8 @@ def test_growing_adds_orthogonal_columns_and_keeps_the_estimates(kind, device):
 
 
 def test_a_candidate_shares_no_memory_with_its_parent(kind, device):
-    parent, events = trained_learner(kind, device.setting), make_events(10)
+    parent = trained_learner(kind, device.setting)
+    events = make_events(10)
     parent.learn(events, LATE)
     candidate = parent.excerpt(np.arange(USERS), np.arange(ITEMS))
     for learning, resting in ((candidate, parent), (parent, candidate)):
@@ -176,13 +189,15 @@ def test_a_candidate_shares_no_memory_with_its_parent(kind, device):
 
 
 def test_try_out_scores_each_candidate_as_if_it_learned_alone(kind, device):
-    learner, events = trained_learner(kind, device.setting), make_events(device.afford(2700, 36))
+    learner = trained_learner(kind, device.setting)
+    events = make_events(device.afford(2700, 36))
     axis = learner.settings.SPACE[1]
     candidates = [
         changed(learner.settings, embedding_size=size, **{axis.name: axis.value(position)})
         for size, position in [(16, 0.4), (3, 0.5), (32, 0.3), (32, 0.6)]
     ]
-    before, counted = tables(learner), slice(len(events) // 3, None)
+    before = tables(learner)
+    counted = slice(len(events) // 3, None)
     found = learner.try_out(candidates, events, LATE, counted, 3, threading.Event())
     assert_same_tables(tables(learner), before)
     for candidate, losses in zip(candidates, found, strict=True):
@@ -194,7 +209,8 @@ def test_try_out_scores_each_candidate_as_if_it_learned_alone(kind, device):
 
 
 def test_try_out_takes_no_candidates_and_can_be_cancelled(kind, device):
-    learner, cancelled = new_learner(kind, device.setting), threading.Event()
+    learner = new_learner(kind, device.setting)
+    cancelled = threading.Event()
     window = make_events(10), 0, slice(None), 2, cancelled
     assert learner.try_out([], *window) == []
     cancelled.set()

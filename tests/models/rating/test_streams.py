@@ -78,7 +78,8 @@ def test_any_rating_scale_gives_the_same_model(new_loop, device):
 
 def test_any_batch_size_gives_the_same_predictions(new_loop, device):
     stream = make_stream(device.afford(5000, 40))
-    batch, step = make_batch(*stream), device.afford(333, 7)
+    batch = make_batch(*stream)
+    step = device.afford(333, 7)
     with new_loop() as loop:
         parts = [loop.process(batch[at : at + step]) for at in range(0, len(batch), step)]
     cut = np.concatenate([part.predictions for part in parts])

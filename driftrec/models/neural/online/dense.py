@@ -16,7 +16,10 @@ def shared_parameters(network: Network) -> list[Tensor]:
 
 
 class Dense:
-    """It takes and gives numpy arrays, and keeps no weights of its own between calls."""
+    """The layers of a network that all ids share.
+
+    It takes and gives numpy arrays, and keeps no weights of its own between calls.
+    """
 
     def __init__(self, architecture: Architecture, size: int, device: str) -> None:
         if device == "cuda" and not torch.cuda.is_available():

@@ -8,7 +8,8 @@ from driftrec.models.neural.architecture import Architecture
 from driftrec.tables.rows import VOID, Rows
 from driftrec.tables.stored import Stateful, stored
 
-RECENT, NEGATIVES = 16, 15
+RECENT = 16
+NEGATIVES = 15
 
 
 def _event(items: int) -> np.dtype[np.void]:
@@ -26,7 +27,8 @@ def _event(items: int) -> np.dtype[np.void]:
     )
 
 
-RATED, CHOSEN = _event(1), _event(1 + NEGATIVES)
+RATED = _event(1)
+CHOSEN = _event(1 + NEGATIVES)
 _ROW_FIELDS = ("user", "items", "user_history", "item_history")
 
 
@@ -37,7 +39,7 @@ def void_events(dtype: np.dtype[np.void], count: int) -> Array:
     return events
 
 
-def blank(events: Array, users: Array) -> Array:
+def forget_events(events: Array, users: Array) -> Array:
     """Void these users' events, and take them out of the others'. Returns what changed."""
     own = np.isin(events["user"], users)
     events[own] = void_events(events.dtype, 1)
@@ -94,11 +96,12 @@ def _follow_items(events: Array, recent: Array, changed: Array) -> None:
 
 
 @kernel
-def _strike(recent: Array, changed: Array, is_gone: Array) -> None:
+def _forget_partners(recent: Array, changed: Array, is_forgotten: Array) -> None:
     for owner, entries in enumerate(recent):
         for place, entry in enumerate(entries):
-            if entry // 2 < len(is_gone) and is_gone[entry // 2]:
-                entries[place], changed[owner] = 0, True
+            if entry // 2 < len(is_forgotten) and is_forgotten[entry // 2]:
+                entries[place] = 0
+                changed[owner] = True
 
 
 class RecentPartners(Stateful):
@@ -110,7 +113,8 @@ class RecentPartners(Stateful):
     def __init__(self, architecture: Architecture) -> None:
         self._architecture = architecture
         # Newest first. An entry is 2 · (partner + 1) + level, or 0.
-        self.users, self.items = Rows(np.int32, RECENT), Rows(np.int32, RECENT)
+        self.users = Rows(np.int32, RECENT)
+        self.items = Rows(np.int32, RECENT)
 
     def follow(self, events: Array) -> None:
         """Fill in each event's histories, and then add it to them."""
@@ -122,10 +126,10 @@ class RecentPartners(Stateful):
             _follow_items(events, self.items.values, self.items.changed)
 
     def forget(self, users: Array, items: Array) -> None:
-        """This reads all the other side's entries."""
+        """Also wipe these rows from the histories. That reads all the other side's entries."""
         super().forget(users, items)
-        for gone, other in ((users, self.items), (items, self.users)):
-            if len(gone):
-                is_gone = np.zeros(gone.max() + 2, np.bool_)
-                is_gone[gone + 1] = True
-                _strike(other.used, other.changed, is_gone)
+        for forgotten, other in ((users, self.items), (items, self.users)):
+            if len(forgotten):
+                is_forgotten = np.zeros(forgotten.max() + 2, np.bool_)
+                is_forgotten[forgotten + 1] = True
+                _forget_partners(other.used, other.changed, is_forgotten)

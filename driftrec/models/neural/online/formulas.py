@@ -1,7 +1,7 @@
 """The rows of a streaming network, and how events move them.
 
-A row is a head, the id's own vector, and, if the other side pools a history, the vector or two that
-the id adds to its partners' histories. Where a side pools, its own vector is the running sum:
+A row is a bias, a count, the id's own vector, and, if the other side pools a history, the vector or
+two that the id adds to its partners' histories. Where a side pools, its own vector is the sum:
 
     input = own / √(count + 5)          own += what the partner adds
 
@@ -20,16 +20,22 @@ from driftrec.tables.rows import VOID
 
 f32 = np.float32
 
-BIAS, COUNT, HEAD = 0, 1, 4
+# The columns of a row. They differ from those of the compiled learners in `models.head`.
+NEURAL_BIAS = 0
+NEURAL_COUNT = 1
+NEURAL_VECTORS = 4
 
 _MOST_COUNTED = 1024
 """From this length on a history fades, so that its sum is bounded and its steps stay alive."""
-_PRIOR_EVENTS, _BIAS_PRIOR_EVENTS = 25, 8
+_PRIOR_EVENTS = 25
+_BIAS_PRIOR_EVENTS = 8
 _LEAST_USER_BIAS_RATE = 0.05
 _SHRINK = 0.05
 
 
 class Side(NamedTuple):
+    """The users' or the items' rows as a kernel takes them, and whether they pool a history."""
+
     rows: Array
     changed: Array
     pools: bool
@@ -45,31 +51,33 @@ class Steps(NamedTuple):
 
 @formula
 def _weight(side: Side, row: Array) -> float:
-    return 1 / math.sqrt(row[COUNT] + HISTORY_DAMPING) if side.pools else 1
+    return 1 / math.sqrt(row[NEURAL_COUNT] + HISTORY_DAMPING) if side.pools else 1
 
 
 @formula
 def _read(side: Side, row: Array, vector: Array) -> None:
     weight = f32(_weight(side, row))
     for k in range(len(vector)):
-        vector[k] = row[HEAD + k] * weight
+        vector[k] = row[NEURAL_VECTORS + k] * weight
 
 
 @formula
 def _added(level: int, size: int) -> slice:
     """Where a row holds what it adds to a history."""
-    return slice(HEAD + (1 + level) * size, HEAD + (2 + level) * size)
+    return slice(NEURAL_VECTORS + (1 + level) * size, NEURAL_VECTORS + (2 + level) * size)
 
 
 @formula
 def _pool(side: Side, number: int, partner: Array, level: int, size: int) -> None:
-    row, kept = side.rows[number], f32(1)
-    if row[COUNT] < _MOST_COUNTED:
-        row[COUNT] += 1
+    row = side.rows[number]
+    kept = f32(1)
+    if row[NEURAL_COUNT] < _MOST_COUNTED:
+        row[NEURAL_COUNT] += 1
     else:
-        kept -= f32(1) / row[COUNT]
+        kept -= f32(1) / row[NEURAL_COUNT]
     if side.pools:
-        own, added = row[HEAD : HEAD + size], partner[_added(level, size)]
+        own = row[NEURAL_VECTORS : NEURAL_VECTORS + size]
+        added = partner[_added(level, size)]
         for k in range(size):
             own[k] = own[k] * kept + added[k]
     side.changed[number] = True
@@ -81,9 +89,10 @@ def read_inputs(side: Side, numbers: Array, vectors: Array, biases: Array) -> No
     for index, number in enumerate(numbers):
         if 0 <= number < len(side.rows):
             _read(side, side.rows[number], vectors[index])
-            biases[index] = side.rows[number, BIAS]
+            biases[index] = side.rows[number, NEURAL_BIAS]
         else:
-            vectors[index], biases[index] = 0, 0
+            vectors[index] = 0
+            biases[index] = 0
 
 
 @kernel
@@ -92,7 +101,7 @@ def follow_users(users: Side, items: Side, events: Array, vectors: Array, counts
     for index, event in enumerate(events):
         if event.user != VOID:
             _read(users, users.rows[event.user], vectors[index])
-            counts[index] = users.rows[event.user, COUNT]
+            counts[index] = users.rows[event.user, NEURAL_COUNT]
             level = int(event.target > 0)
             _pool(users, event.user, items.rows[event.items[0]], level, vectors.shape[1])
 
@@ -105,22 +114,23 @@ def add_user_biases(
     for index, event in enumerate(events):
         if event.user != VOID:
             row = users.rows[event.user]
-            scores[index] += row[BIAS]
+            scores[index] += row[NEURAL_BIAS]
             errors[index] = event.target - scores[index]
             rate = max(1 / (counts[index] + _BIAS_PRIOR_EVENTS), _LEAST_USER_BIAS_RATE)
-            row[BIAS] += rate * errors[index]
+            row[NEURAL_BIAS] += rate * errors[index]
         else:
             scores[index] = 0
 
 
 @formula
 def _pace(row: Array) -> float:
-    return 1 / math.sqrt(_PRIOR_EVENTS + min(row[COUNT], _MOST_COUNTED))
+    return 1 / math.sqrt(_PRIOR_EVENTS + min(row[NEURAL_COUNT], _MOST_COUNTED))
 
 
 @formula
 def _step(vector: Array, gradient: Array, step: float, shrink: float) -> None:
-    kept, factor = f32(1 - shrink), f32(step)
+    kept = f32(1 - shrink)
+    factor = f32(step)
     for k in range(len(gradient)):
         vector[k] = vector[k] * kept + gradient[k] * factor
 
@@ -129,7 +139,7 @@ def _step(vector: Array, gradient: Array, step: float, shrink: float) -> None:
 def _learn_own(side: Side, number: int, gradient: Array, rate: float, shrink: float) -> None:
     row = side.rows[number]
     step = rate * _pace(row)
-    _step(row[HEAD:], gradient, step / _weight(side, row), step * shrink)
+    _step(row[NEURAL_VECTORS:], gradient, step / _weight(side, row), step * shrink)
     side.changed[number] = True
 
 
@@ -159,11 +169,13 @@ def _learn_items(
     for slot, item in enumerate(event.items):
         if item == VOID or not errors[slot]:
             continue
-        row, is_rated = items.rows[item], len(event.items) == 1
-        row[BIAS] += errors[slot] * (
-            1 / (min(row[COUNT], _MOST_COUNTED) + _BIAS_PRIOR_EVENTS) if is_rated else _pace(row)
-        )
-        _learn_own(items, item, gradients[slot], steps.rate, _SHRINK * (slot == 0))
+        row = items.rows[item]
+        if len(event.items) == 1:  # a rating, which has no negatives
+            bias_rate = 1 / (min(row[NEURAL_COUNT], _MOST_COUNTED) + _BIAS_PRIOR_EVENTS)
+        else:
+            bias_rate = _pace(row)
+        row[NEURAL_BIAS] += errors[slot] * bias_rate
+        _learn_own(items, item, gradients[slot], steps.rate, _SHRINK if slot == 0 else 0.0)
         if items.pools:
             rate = steps.partner_rate * _weight(items, row)
             for place in range(slot, RECENT, len(event.items)):

@@ -16,10 +16,16 @@ from pydantic import Field
 from driftrec.compute.jit import Array
 from driftrec.errors import needs_extra
 from driftrec.models.learner import Learner, LearnerSettings
-from driftrec.models.neural.architecture import Architecture
+from driftrec.models.neural.architecture import Architecture, Encoding
 from driftrec.models.neural.online import formulas
-from driftrec.models.neural.online.events import CHOSEN, RATED, blank, void_events
-from driftrec.models.neural.online.formulas import BIAS, COUNT, HEAD, Side, Steps
+from driftrec.models.neural.online.events import CHOSEN, RATED, forget_events, void_events
+from driftrec.models.neural.online.formulas import (
+    NEURAL_BIAS,
+    NEURAL_COUNT,
+    NEURAL_VECTORS,
+    Side,
+    Steps,
+)
 from driftrec.models.space import Range
 from driftrec.tables.rows import VOID, Rows
 from driftrec.tables.stored import Stateful, stored
@@ -32,16 +38,23 @@ LEARNING_RATE = 0.05
 
 # `shared` has a row for each weight of the dense layers, and a last one for an offset.
 WEIGHT, _MEAN_SQUARE = range(2)
-_COLUMNS = {"bias": BIAS, "count": COUNT, "vectors": HEAD}
-# As multiples of the learning rate.
-_PARTNER_RATE, _SHARED_RATE = 3.0, 0.015
-_FORGETTING, _LARGEST_GRADIENT = 0.05, 8
 
-Watcher = Callable[[int, Array], None]
+_COLUMNS = {"bias": NEURAL_BIAS, "count": NEURAL_COUNT, "vectors": NEURAL_VECTORS}
+
+# As multiples of the learning rate.
+_PARTNER_RATE = 3.0
+_SHARED_RATE = 0.015
+
+_FORGETTING = 0.05
+_LARGEST_GRADIENT = 8
+
+InputsCallback = Callable[[int, Array], None]
 """Takes the number of an event and the user inputs from there on, before their block is learned."""
 
 
 class NeuralSettings(LearnerSettings):
+    """The architecture and the learning rate of a network that learns on a stream."""
+
     SPACE = (Range("learning_rate", 1e-3, 0.5, step=2.5),)
 
     architecture: Architecture = Architecture("history", "history", "multiply", "sum")
@@ -61,24 +74,28 @@ class _OpenBlock(Stateful):
         self.users = Rows(np.float32, size, size=BLOCK)
         self.errors = Rows(np.float32, *event["items"].shape, size=BLOCK)
 
-    def void(self, places: Array | slice) -> None:
+    def clear(self, places: Array | slice) -> None:
         self.events.put(places, void_events(self.events.values.dtype, 1))
         self.users.put(places, 0)
         self.errors.put(places, 0)
 
 
 class NeuralLearner(Learner[NeuralSettings]):
-    """It is empty, and cannot learn, until `shared` has been given its weights."""
+    """A learner that goes on training a network of the search on a stream.
+
+    It is empty, and cannot learn, until `shared` has been given its weights.
+    """
 
     users: Rows = stored("users", per="user", columns=_COLUMNS)
     items: Rows = stored("items", per="item", columns=_COLUMNS)
     shared: Rows = stored("shared", columns={"weight": WEIGHT, "mean_square": _MEAN_SQUARE})
     _open: _OpenBlock = stored("open")
 
-    USER_FIELDS, ITEM_FIELDS = ("user", "item_history"), ("items", "user_history")
+    USER_FIELDS = ("user", "item_history")
+    ITEM_FIELDS = ("items", "user_history")
     LEVELS: ClassVar[int]
 
-    blank = staticmethod(blank)
+    forget_events = staticmethod(forget_events)
 
     def __init__(self, settings: NeuralSettings, key: int, device: str = "cpu") -> None:
         super().__init__(settings, key)
@@ -86,16 +103,16 @@ class NeuralLearner(Learner[NeuralSettings]):
         self.clear()
 
     def clear(self) -> None:
-        size, (user, item, *_) = self.settings.embedding_size, self.settings.architecture
-        self.users, self.items = (
-            Rows(np.float32, HEAD + size * (1 + self.LEVELS * (other != "id")))
-            for other in (item, user)
-        )
-        self.shared, self._open = Rows(np.float32, 2), _OpenBlock(self.EVENT, size)
+        size = self.settings.embedding_size
+        architecture = self.settings.architecture
+        self.users = self._empty_rows(other_side=architecture.item)
+        self.items = self._empty_rows(other_side=architecture.user)
+        self.shared = Rows(np.float32, 2)
+        self._open = _OpenBlock(self.EVENT, size)
 
     @classmethod
     def row_width(cls, settings: NeuralSettings) -> int:
-        return HEAD + settings.embedding_size * (1 + cls.LEVELS)
+        return NEURAL_VECTORS + settings.embedding_size * (1 + cls.LEVELS)
 
     @cached_property
     def dense(self) -> "Dense":
@@ -109,18 +126,20 @@ class NeuralLearner(Learner[NeuralSettings]):
         part.device = self.device
         return part
 
-    def learn(self, events: Array, first: int, watch: Watcher | None = None) -> Array:
-        results, start = np.empty(len(events), np.float32), 0
+    def learn(self, events: Array, first: int, on_inputs: InputsCallback | None = None) -> Array:
+        results = np.empty(len(events), np.float32)
+        start = 0
         while start < len(events):
             part = slice(start, start + BLOCK - (first + start) % BLOCK)
-            results[part] = self._learn_in_block(events[part], first + start, watch)
+            results[part] = self._learn_in_block(events[part], first + start, on_inputs)
             start = part.stop
         return results
 
     def events(self, users: Array, items: Array, targets: Array | float) -> Array:
         """Without histories or negatives. A `VOID` user makes a void event."""
         events = void_events(self.EVENT, len(users))
-        events["user"], events["target"] = users, np.where(users == VOID, 0, targets)
+        events["user"] = users
+        events["target"] = np.where(users == VOID, 0, targets)
         events["items"][:, 0] = np.where(users == VOID, VOID, items)
         return events
 
@@ -143,12 +162,16 @@ class NeuralLearner(Learner[NeuralSettings]):
         """Items may only go between blocks."""
         super().forget(users, items)
         events = self._open.events
-        self._open.void(np.flatnonzero(np.isin(events.used["user"], users)))
-        events.changed[blank(events.used, users)] = True
+        self._open.clear(np.flatnonzero(np.isin(events.used["user"], users)))
+        events.changed[forget_events(events.used, users)] = True
 
     @abstractmethod
-    def _judge(self, place: slice, scores: Array, counts: Array) -> Array:
+    def _record_errors(self, place: slice, scores: Array, counts: Array) -> Array:
         """Note the errors at this place of the open block. Returns what `learn` does."""
+
+    def _empty_rows(self, other_side: Encoding) -> Rows:
+        vectors = 1 if other_side == "id" else 1 + self.LEVELS
+        return Rows(np.float32, NEURAL_VECTORS + self.settings.embedding_size * vectors)
 
     def _sides(self) -> tuple[Side, Side]:
         user, item, *_ = self.settings.architecture
@@ -163,8 +186,10 @@ class NeuralLearner(Learner[NeuralSettings]):
         formulas.read_inputs(side, rows.astype(np.int32).ravel(), vectors, biases)
         return vectors.reshape(*rows.shape, vectors.shape[1]), biases.reshape(rows.shape)
 
-    def _learn_in_block(self, events: Array, first: int, watch: Watcher | None) -> Array:
-        block, (users, items), weights = self._open, self._sides(), self.shared.used[:, WEIGHT]
+    def _learn_in_block(self, events: Array, first: int, on_inputs: InputsCallback | None) -> Array:
+        block = self._open
+        users, items = self._sides()
+        weights = self.shared.used[:, WEIGHT]
         place = slice(first % BLOCK, first % BLOCK + len(events))
         block.events.put(place, events)
         block.users.changed[place] = block.errors.changed[place] = True
@@ -172,17 +197,21 @@ class NeuralLearner(Learner[NeuralSettings]):
         formulas.follow_users(users, items, events, block.users.values[place], counts)
         vectors, biases = self._inputs(items, block.events.values["items"])
         scores, inputs = self.dense.forward(weights[:-1], block.users.values[:, None], vectors)
-        results = self._judge(place, scores.numpy(force=True) + biases + weights[-1], counts)
-        if watch:
-            watch(first, block.users.values[place])
+        results = self._record_errors(
+            place, scores.numpy(force=True) + biases + weights[-1], counts
+        )
+        if on_inputs:
+            on_inputs(first, block.users.values[place])
         if place.stop == BLOCK:
             self._descend(*self.dense.backward(scores, inputs, block.errors.values))
-            block.void(slice(None))
+            block.clear(slice(None))
         return results
 
     def _descend(self, users: Array, items: Array, shared: Array) -> None:
-        events, errors = self._open.events.values, self._open.errors.values
-        rate, count = self.settings.learning_rate, max(np.count_nonzero(errors[:, 0]), 1)
+        events = self._open.events.values
+        errors = self._open.errors.values
+        rate = self.settings.learning_rate
+        count = max(np.count_nonzero(errors[:, 0]), 1)
 
         def steps(gradients: Array) -> Steps:
             # Their size differs a hundredfold between architectures, and so would the best rate.
@@ -191,19 +220,25 @@ class NeuralLearner(Learner[NeuralSettings]):
             return Steps(unit, rate, rate * _PARTNER_RATE)
 
         formulas.learn_block(*self._sides(), events, errors, steps(users), steps(items))
-        gradient, (weights, squares) = np.append(shared, errors.sum()), self.shared.used.T
+        gradient = np.append(shared, errors.sum())
+        weights, squares = self.shared.used.T
         squares += _FORGETTING * (np.square(gradient) - squares)
         weights += rate * _SHARED_RATE * gradient / (np.sqrt(squares) + 1e-2)
         self.shared.changed[:] = True
 
 
 class NeuralRater(NeuralLearner):
-    """`learn` returns ratings, standardised as in the search."""
+    """A neural learner of ratings.
 
-    EVENT, LEVELS = RATED, 2
+    `learn` returns ratings, standardised as in the search.
+    """
 
-    def _judge(self, place: slice, scores: Array, counts: Array) -> Array:
-        events, errors = self._open.events.values[place], self._open.errors.values[place]
+    EVENT = RATED
+    LEVELS = 2
+
+    def _record_errors(self, place: slice, scores: Array, counts: Array) -> Array:
+        events = self._open.events.values[place]
+        errors = self._open.errors.values[place]
         predictions = scores[place].ravel()
         formulas.add_user_biases(self._sides()[0], events, counts, predictions, errors.ravel())
         return predictions
@@ -214,14 +249,18 @@ class NeuralRater(NeuralLearner):
 
 
 class NeuralRanker(NeuralLearner):
-    """`learn` returns each event's softmax loss against its negatives."""
+    """A neural learner of which items a user chooses.
 
-    EVENT, LEVELS = CHOSEN, 1
+    `learn` returns each event's softmax loss against its negatives.
+    """
 
-    def _judge(self, place: slice, scores: Array, counts: Array) -> Array:
+    EVENT = CHOSEN
+    LEVELS = 1
+
+    def _record_errors(self, place: slice, scores: Array, counts: Array) -> Array:
         items = self._open.events.values["items"]
         # A negative's row may be free, and has to stay blank for whichever id gets it.
-        present = (items != VOID) & (self.items.values[items, COUNT] > 0)
+        present = (items != VOID) & (self.items.values[items, NEURAL_COUNT] > 0)
         present[:, 0] = True
         scores = np.where(present, scores, -np.inf)
         scores -= scores.max(1, keepdims=True)

@@ -73,13 +73,17 @@ def _shared_array(block: Any, shape: tuple[int, ...], dtype: Any) -> Array:
 
 
 class Simulator(Gpu):
-    """Runs the same kernel on Python's threads, a few hundred events a second."""
+    """A stand-in for the GPU that runs the same kernel on Python's threads.
+
+    It does a few hundred events a second.
+    """
 
     device = torch.device("cpu")
     _one_launch = threading.Lock()
 
     def __init__(self, warp_size: int = 2, warps: int = 2) -> None:
-        self.warp_size, self.warps = warp_size, warps
+        self.warp_size = warp_size
+        self.warps = warps
 
     @contextmanager
     def working(self, purpose: Purpose) -> Iterator[None]:

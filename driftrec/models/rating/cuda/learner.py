@@ -13,27 +13,29 @@ from driftrec.compute.lanes import padded
 from driftrec.models.rating.cuda.device import open_gpu
 from driftrec.models.rating.cuda.mirror import MirroredRows
 from driftrec.models.rating.cuda.run import Models, Run
-from driftrec.models.rating.cuda.trials import Trials
+from driftrec.models.rating.cuda.scorer import CandidateScorer
 from driftrec.models.rating.cuda.waves import ITEM, USER
 from driftrec.models.rating.factorisation import Factorisation, FactorisationSettings
 from driftrec.tables.rows import Rows
 
 
 class OnGpu(Factorisation[Any]):
-    """Its tables move to the GPU when it first learns. `predict` reads their copies on the host."""
+    """A mixin that makes a factorisation learn and score candidates on the GPU.
+
+    Its tables move to the GPU when it first learns. `predict` reads their copies on the host.
+    """
 
     def __init__(self, settings: FactorisationSettings, key: int) -> None:
         self._gpu = open_gpu()
-        self._trials: Trials | None = None
+        self._scorer: CandidateScorer | None = None
         super().__init__(settings, key)
 
     def learn(self, events: Array, first: int) -> Array:
         if not len(events):
             return np.empty(0, np.float32)
-        tables = users, items, shared = tuple(
-            map(self._mirrored, (self.users, self.items, self.shared))
-        )
-        self.users, self.items, self.shared = tables
+        self.users = users = self._mirrored(self.users)
+        self.items = items = self._mirrored(self.items)
+        self.shared = shared = self._mirrored(self.shared)
         with self._gpu.working("learning"):
             # All memory is claimed before the launch, so running out of it changes nothing.
             run = Run(self._gpu, self, events, first)
@@ -63,13 +65,13 @@ class OnGpu(Factorisation[Any]):
             return [np.zeros(parts) for _ in candidates]
         losses: list[Array] = []
         with self._gpu.working("tuning"):
-            if not (self._trials and self._trials.are_for(self, events, first)):
-                self._trials = Trials(self._gpu, self, events, first)
+            if not (self._scorer and self._scorer.is_for(self, events, first)):
+                self._scorer = CandidateScorer(self._gpu, self, events, first)
             while waiting := candidates[len(losses) :]:
                 if cancelled.is_set():
                     raise CancelledError
-                group = waiting[: self._trials.how_many_fit(waiting)]
-                losses += self._trials.score(group, counted, parts)
+                group = waiting[: self._scorer.how_many_fit(waiting)]
+                losses += self._scorer.score(group, counted, parts)
         return losses
 
     def _mirrored(self, rows: Rows) -> MirroredRows:

@@ -13,16 +13,21 @@ _COPIED_BYTES = 2**26
 
 
 class MirroredRows(Rows):
-    """`values` is read-only, since the GPU would miss a write that did not go through `put`."""
+    """Rows on the GPU, with a copy on the host that catches up when it is read.
+
+    `values` is read-only, since the GPU would miss a write that did not go through `put`.
+    """
 
     def __init__(self, rows: Rows, gpu: Gpu) -> None:
         """Takes over from `rows`, which must not be used again."""
         self.size = rows.size
         self.changed = rows.changed
         self.readers = rows.readers
-        self._host, self._gpu = rows.values, gpu
+        self._host = rows.values
+        self._gpu = gpu
         self._tensor = torch.empty((0, *rows.values.shape[1:]))
-        self._newer_on_host, self._newer_on_gpu = _Marks(), _Marks()
+        self._newer_on_host = _Marks()
+        self._newer_on_gpu = _Marks()
         self._newer_on_host.add(slice(rows.size), len(self._host))
         self._marking = threading.Lock()  # so that a reader on another thread loses no mark
 
@@ -68,7 +73,8 @@ class MirroredRows(Rows):
             self._newer_on_gpu.add(index, len(self._host))
 
     def _pieces(self, marks: "_Marks") -> list[Array]:
-        index, step = np.flatnonzero(marks.rows), _COPIED_BYTES // (4 * self._host.shape[1])
+        index = np.flatnonzero(marks.rows)
+        step = _COPIED_BYTES // (4 * self._host.shape[1])
         return [index[start : start + step] for start in range(0, len(index), step)]
 
 

@@ -14,7 +14,10 @@ from driftrec.models.rating.factorisation import AnyFactorisation
 
 
 class Models(NamedTuple):
-    """Contiguous tensors, by model, row and column. A narrow model leaves columns unused."""
+    """The weights of the models that one launch trains side by side.
+
+    They are contiguous tensors, by model, row and column. A narrow model leaves columns unused.
+    """
 
     users: torch.Tensor
     items: torch.Tensor
@@ -25,9 +28,13 @@ class Models(NamedTuple):
 
 
 class Run:
+    """A run of events, ordered into waves and uploaded to the GPU."""
+
     def __init__(self, gpu: Gpu, learner: AnyFactorisation, events: Array, first: int) -> None:
         """There must be at least one event."""
-        self._gpu, self._first, self._key = gpu, first, learner.key
+        self._gpu = gpu
+        self._first = first
+        self._key = learner.key
         self._kind = learner.FORMULAS, learner.PLANES, learner.shared.size
         rows = max(learner.users.size, 1), max(learner.items.size, 1)
         self.waves = make_waves(events, first, *rows, gpu.warps)
@@ -38,7 +45,9 @@ class Run:
         self, models: Models, counted: slice = slice(0), parts: int = 1
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """Have each model learn. Returns their predictions, and `sum_losses` of those counted."""
-        gpu, count, length = self._gpu, len(models.sizes), len(self._events)
+        gpu = self._gpu
+        count = len(models.sizes)
+        length = len(self._events)
         predictions = torch.empty((count, length), dtype=torch.float32, device=gpu.device)
         sums = torch.empty((count, parts), dtype=torch.float64, device=gpu.device)
         gpu.launch(

@@ -12,6 +12,8 @@ from driftrec.models.rating.cuda.warp import read_four, warp_size, write_four
 
 
 class Sharing(NamedTuple):
+    """Which of a row's factors one thread holds."""
+
     lane: int
     """The thread's place in its warp."""
     planes: int

@@ -118,8 +118,11 @@ def _observe(
 ) -> None:
     """`start` is the number of the event that has the first of the `notes`."""
     user_row, item_row = _rows(own, task)
-    user, item, index = weights.users[user_row], weights.items[item_row], task[NOTE]
-    sharing, event = own.sharing, _Observed(_float(task[TARGET]))
+    user = weights.users[user_row]
+    item = weights.items[item_row]
+    index = task[NOTE]
+    sharing = own.sharing
+    event = _Observed(_float(task[TARGET]))
     take_share(sharing, user, own.user)
     take_share(sharing, item, own.item)
     if own.user[COUNT] == 0 or own.item[COUNT] == 0:
@@ -139,7 +142,8 @@ def _observe(
 
 @formula
 def _rehearse(rehearse: Formula, own: _Thread, task: Any, item_factors_only: bool) -> None:
-    weights, sharing = own.weights, own.sharing
+    weights = own.weights
+    sharing = own.sharing
     user_row, item_row = _rows(own, task)
     event = _Rehearsed(user_row, item_row, _float(task[TARGET]))
     user, item = weights.users[user_row], weights.items[item_row]
@@ -195,8 +199,11 @@ def make_sweep(design: Design) -> Callable[..., None]:
         counted_from: int,
         counted_to: int,
     ) -> None:
-        candidate, warp, lane = cuda.blockIdx.x, cuda.threadIdx.y, cuda.threadIdx.x
-        thread, threads = warp * warp_size() + lane, warps * warp_size()
+        candidate = cuda.blockIdx.x
+        warp = cuda.threadIdx.y
+        lane = cuda.threadIdx.x
+        thread = warp * warp_size() + lane
+        threads = warps * warp_size()
         shared = cuda.shared.array((shared_rows, LANES), np.float32)
         notes = cuda.shared.array((BLOCK, _NOTE_STRIDE), np.float32)
         prior = cuda.local.array((_PRIOR_ROWS, share_width), np.float32)
@@ -217,12 +224,15 @@ def make_sweep(design: Design) -> Callable[..., None]:
         _copy_shared(all_shared[candidate], shared, thread, threads)
         cuda.syncthreads()
 
-        start, begin, end = 0, starts[0], starts[1]
+        start = 0
+        begin = starts[0]
+        end = starts[1]
         task = _task(tasks, begin + warp)
         for block in range(len(blocks) - 1):
             for wave in range(blocks[block], blocks[block + 1]):
                 # Read now, so that the next wave does not have to wait for them.
-                next_end, next_task = starts[np.uint32(wave + 2)], _task(tasks, end + warp)
+                next_end = starts[np.uint32(wave + 2)]
+                next_task = _task(tasks, end + warp)
                 if begin + warp < end:
                     if task[NOTE] == REHEARSAL:
                         _rehearse(rehearse, own, task, item_factors_only)
@@ -234,7 +244,9 @@ def make_sweep(design: Design) -> Callable[..., None]:
                     _fetch_rows(own, _task(tasks, place + _TASKS_AHEAD))
                     prefetch(tasks[np.uint32(place + 2 * _TASKS_AHEAD)], 0)
                     prefetch(starts, np.uint32(wave + _TASKS_AHEAD))
-                begin, end, task = end, next_end, next_task
+                begin = end
+                end = next_end
+                task = next_task
                 cuda.syncthreads()
 
             block_end = end_of_block(first + start) - first
@@ -257,7 +269,8 @@ def make_sweep(design: Design) -> Callable[..., None]:
 
         _copy_shared(shared, all_shared[candidate], thread, threads)
         for part in range(thread, sums.shape[1], threads):
-            squares, counted = 0.0, counted_to - counted_from
+            squares = 0.0
+            counted = counted_to - counted_from
             for index in stretch(counted_from, counted, part, sums.shape[1]):
                 squares += squared_error(_event(events, index), predictions[index])
             sums[candidate, part] = squares

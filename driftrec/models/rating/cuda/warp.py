@@ -22,6 +22,8 @@ _INDEX = ir.IntType(32)
 
 
 class SimulatedWarp:
+    """What the threads of one warp share in the simulator."""
+
     def __init__(self, size: int) -> None:
         # Threads that take different paths break the barrier, where a GPU might hang.
         self.barrier = threading.Barrier(size, timeout=120)

@@ -20,6 +20,8 @@ SPARE = 128
 
 
 class Waves(NamedTuple):
+    """The tasks of a run of events, in groups that can be done at the same time."""
+
     tasks: Array
     """Wave after wave."""
     starts: Array
@@ -42,7 +44,9 @@ def _list_tasks(block: Array, listed: Array) -> int:
             (event.past_user, event.past_item, event.past_target, REHEARSAL),
         ):
             if user != VOID:
-                listed[count, USER], listed[count, ITEM], listed[count, NOTE] = user, item, note
+                listed[count, USER] = user
+                listed[count, ITEM] = item
+                listed[count, NOTE] = note
                 listed[count, TARGET] = np.float32(target).view(np.int32)
                 count += 1
     return count
@@ -61,7 +65,10 @@ def _fill(
     place_of: Array,
 ) -> tuple[int, int]:
     """Put each task in the first wave that has room once its rows are free. Counts the result."""
-    starts, start, block, wave_count = waves.starts, 0, 0, 0
+    starts = waves.starts
+    start = 0
+    block = 0
+    wave_count = 0
     while start < len(events):
         end = end_of_block(first + start) - first
         count = _list_tasks(events[start:end], listed)
@@ -72,7 +79,8 @@ def _fill(
             wave = max(with_room, users_free[user], items_free[item])
             while sizes[wave] == width:
                 wave += 1
-            wave_of[task], place_of[task] = wave, sizes[wave]
+            wave_of[task] = wave
+            place_of[task] = sizes[wave]
             sizes[wave] += 1
             users_free[user] = items_free[item] = wave + 1
             wave_count = max(wave_count, wave + 1)
@@ -82,7 +90,8 @@ def _fill(
         for task in range(count):
             for column in range(listed.shape[1]):
                 waves.tasks[starts[wave_of[task]] + place_of[task], column] = listed[task, column]
-        start, block = end, block + 1
+        start = end
+        block += 1
         waves.blocks[block] = wave_count
     return wave_count, block
 
@@ -95,10 +104,17 @@ def make_waves(events: Array, first: int, users: int, items: int, width: int) ->
         np.zeros(most, np.int32),
         np.zeros(len(events) + 1, np.int32),
     )
-    free = np.zeros(users, np.int32), np.zeros(items, np.int32)
-    listed = np.empty((2 * BLOCK, len(TASK_COLUMNS)), np.int32)
-    scratch = listed, *np.empty((2, 2 * BLOCK), np.int32)
-    wave_count, block_count = _fill(waves, events, first, width, *free, *scratch)
+    wave_count, block_count = _fill(
+        waves,
+        events,
+        first,
+        width,
+        users_free=np.zeros(users, np.int32),
+        items_free=np.zeros(items, np.int32),
+        listed=np.empty((2 * BLOCK, len(TASK_COLUMNS)), np.int32),
+        wave_of=np.empty(2 * BLOCK, np.int32),
+        place_of=np.empty(2 * BLOCK, np.int32),
+    )
     return Waves(
         waves.tasks[: waves.starts[wave_count] + SPARE],
         waves.starts[: wave_count + 1 + SPARE],

@@ -25,7 +25,8 @@ def test_the_kernel_compiles_for_an_h100(kind, size, monkeypatch):
     # numba-cuda asks for a device whenever it compiles a function that a kernel calls.
     h100 = SimpleNamespace(compute_capability=(9, 0))
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: h100)
-    learner, span = new_learner(kind), span_for(size, Gpu.warp_size)
+    learner = new_learner(kind)
+    span = span_for(size, Gpu.warp_size)
     source = make_sweep(Design(learner.FORMULAS, learner.PLANES, learner.shared.size, span, 16))
     ptx, _ = cuda.compile(source, SIGNATURE, device=False, abi="numba", cc=(9, 0))
 
@@ -48,7 +49,8 @@ def test_launches_pass_what_the_kernel_is_compiled_for(monkeypatch):
             launches.append([a.numpy() if torch.is_tensor(a) else a for a in arguments])
 
     monkeypatch.setattr(on_gpu, "open_gpu", Recorder)
-    learner, events = new_learner("kalman", "cuda"), make_events(9)
+    learner = new_learner("kalman", "cuda")
+    events = make_events(9)
     candidates = [learner.settings.model_copy(update={"embedding_size": k}) for k in (4, 48)]
     learner.try_out(candidates, events, LATE, slice(3, None), 2, SimpleNamespace(is_set=bool))
     learner.learn(events, 0)

@@ -9,7 +9,7 @@ import torch
 
 from driftrec.errors import DriftrecError
 from driftrec.models.rating.cuda.device import Gpu, Simulator
-from driftrec.models.rating.cuda.trials import Trials
+from driftrec.models.rating.cuda.scorer import CandidateScorer
 from tests.support.learners import (
     GPU,
     LATE,
@@ -32,7 +32,8 @@ def losses(learner, candidates, events):
 
 
 def spy_on(monkeypatch, owner, name):
-    calls, original = [], getattr(owner, name)
+    calls = []
+    original = getattr(owner, name)
     monkeypatch.setattr(owner, name, lambda *given: calls.append(given) or original(*given))
     return calls
 
@@ -53,7 +54,8 @@ def test_sixteen_warps_share_a_wave(monkeypatch):
 
 
 def test_a_step_is_one_launch_unless_memory_is_short(gpu, monkeypatch):
-    learner, events = trained_learner("kalman", "cuda"), make_events(gpu.afford(2000, 8))
+    learner = trained_learner("kalman", "cuda")
+    events = make_events(gpu.afford(2000, 8))
     candidates = [changed(learner.settings, embedding_size=size) for size in (16, 32, 7)]
     launches = spy_on(monkeypatch, OPENED, "launch")
     together = losses(learner, candidates, events)
@@ -64,9 +66,11 @@ def test_a_step_is_one_launch_unless_memory_is_short(gpu, monkeypatch):
 
 
 def test_a_window_stays_on_the_gpu_until_it_changes(gpu, monkeypatch):
-    learner, reference = trained_learner("sgd", "cuda"), trained_learner("sgd")
-    events, candidates = make_events(8), [learner.settings]
-    uploads = spy_on(monkeypatch, Trials, "__init__")
+    learner = trained_learner("sgd", "cuda")
+    reference = trained_learner("sgd")
+    events = make_events(8)
+    candidates = [learner.settings]
+    uploads = spy_on(monkeypatch, CandidateScorer, "__init__")
 
     def check(expected_uploads):
         expected = losses(reference, candidates, events)
@@ -83,12 +87,11 @@ def test_a_window_stays_on_the_gpu_until_it_changes(gpu, monkeypatch):
 
 
 def test_rows_stay_on_the_gpu_until_they_are_read(gpu, monkeypatch):
-    learner, events = new_learner("sgd", "cuda", 5000, 5000), make_events(4)
+    learner = new_learner("sgd", "cuda", 5000, 5000)
+    events = make_events(4)
     learner.learn(events, LATE)
-    uploads, downloads = (
-        spy_on(monkeypatch, OPENED, "upload"),
-        spy_on(monkeypatch, torch.Tensor, "cpu"),
-    )
+    uploads = spy_on(monkeypatch, OPENED, "upload")
+    downloads = spy_on(monkeypatch, torch.Tensor, "cpu")
     learner.users.grow(4000)
     learner.learn(events, LATE + 4)
     assert sum(values.nbytes for _, values in uploads) < 10_000
@@ -119,7 +122,9 @@ def test_tuning_on_another_thread_does_not_disturb_learning(gpu):
 )
 @pytest.mark.parametrize("allocator", ["zeros", "empty"])
 def test_running_out_of_memory_is_said_plainly_and_changes_nothing(gpu, error, allocator):
-    learner, reference, events = new_learner("sgd", "cuda"), new_learner("sgd"), make_events(8)
+    learner = new_learner("sgd", "cuda")
+    reference = new_learner("sgd")
+    events = make_events(8)
     for each in (learner, reference):
         each.learn(events[:4], LATE)
         each.users.grow(1000)

@@ -25,7 +25,8 @@ def new_loop(device, settings):
 
 @pytest.mark.parametrize(("saving", "loading"), [("cuda", "cpu"), ("cpu", "cuda")])
 def test_a_base_and_a_delta_move_between_devices(gpu, saving, loading):
-    batch, untuned = stream(gpu.afford(6000, 45)), {"tuner.enabled": False}
+    batch = stream(gpu.afford(6000, 45))
+    untuned = {"tuner.enabled": False}
     third = len(batch) // 3
     with new_loop(saving, untuned) as old, new_loop(loading, untuned) as new:
         changes = state.Changes(old)

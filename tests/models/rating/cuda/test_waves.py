@@ -23,9 +23,11 @@ def listed_tasks(block):
 def test_waves_share_no_row_and_keep_each_rows_order(random_seed):
     random = np.random.default_rng(random_seed)
     users, items, count = (int(2 ** random.uniform(0, 11)) for _ in range(3))
-    first, width = int(random.choice([0, 700, LATE])), int(random.choice([1, 2, 16]))
+    first = int(random.choice([0, 700, LATE]))
+    width = int(random.choice([1, 2, 16]))
     events = make_events(count, users, items, random_seed)
-    waves, start = make_waves(events, first, users, items, width), 0
+    waves = make_waves(events, first, users, items, width)
+    start = 0
     for first_wave, last_wave in pairwise(waves.blocks):
         for begin, end in pairwise(starts := waves.starts[first_wave : last_wave + 1]):
             wave = waves.tasks[begin:end]
@@ -48,6 +50,7 @@ def test_independent_events_fill_their_waves():
 
 def test_rehearsal_does_not_lengthen_a_users_burst():
     events = make_events(128)
-    events["user"], events["item"] = 0, np.arange(128)
+    events["user"] = 0
+    events["item"] = np.arange(128)
     events["past_user"] = events["past_item"] = np.arange(128, 256)
     assert make_waves(events, 2**20, 256, 256, 16).blocks.tolist() == [0, 128]

@@ -19,15 +19,19 @@ def _same(left: Array, right: Array) -> bool:
     return left.shape == right.shape and np.array_equal(left.view(np.int64), right.view(np.int64))
 
 
-class Trials:
+class CandidateScorer:
+    """A window on the GPU, on which the tuner's candidates are scored side by side."""
+
     def __init__(self, gpu: Gpu, learner: AnyFactorisation, events: Array, first: int) -> None:
-        self._gpu, self._events, self._first = gpu, events.copy(), first
+        self._gpu = gpu
+        self._events = events.copy()
+        self._first = first
         self._before = learner.excerpt(np.arange(learner.users.size), np.arange(learner.items.size))
         self._run = Run(gpu, learner, events, first)
         self._rows = max(learner.users.size, 1), max(learner.items.size, 1)
         self._starts: dict[bytes, list[torch.Tensor]] = {}
 
-    def are_for(self, learner: AnyFactorisation, events: Array, first: int) -> bool:
+    def is_for(self, learner: AnyFactorisation, events: Array, first: int) -> bool:
         before = self._before
         return (
             (first, learner.settings) == (self._first, before.settings)
@@ -50,12 +54,17 @@ class Trials:
         return list(sums.cpu().numpy())
 
     def _models(self, candidates: Sequence[FactorisationSettings]) -> Models:
-        gpu, before, count = self._gpu, copy.copy(self._before), len(candidates)
-        old_size, widest = before.settings.embedding_size, max(map(before.row_width, candidates))
+        gpu = self._gpu
+        before = copy.copy(self._before)
+        count = len(candidates)
+        old_size = before.settings.embedding_size
+        widest = max(map(before.row_width, candidates))
         priors = np.zeros((count, len(PRIOR_ROWS), widest), np.float32)
-        multipliers, starts = np.zeros((count, 2, widest), np.float32), []
+        multipliers = np.zeros((count, 2, widest), np.float32)
+        starts = []
         for number, candidate in enumerate(candidates):
-            before.settings, width = candidate, before.row_width(candidate)
+            before.settings = candidate
+            width = before.row_width(candidate)
             priors[number, :, :width] = before.prior
             common, multipliers[number, :, :width] = split_prior(
                 before.prior, before.PLANES, old_size, candidate.embedding_size
@@ -78,7 +87,8 @@ class Trials:
         name = b"%d %b" % (size, common_prior.tobytes())
         if name not in self._starts:
             before = self._before
-            tables, old_size = (before.users, before.items), before.settings.embedding_size
+            tables = (before.users, before.items)
+            old_size = before.settings.embedding_size
             if size != old_size:
                 tables = resized(*tables, common_prior, before.PLANES, old_size, size, before.key)
             self._starts[name] = [self._gpu.upload(table.used) for table in tables]
