@@ -14,7 +14,7 @@ def test_the_kernels_and_their_benchmark_need_only_the_numeric_packages():
     others = "confluent_kafka duckdb fastapi msgspec pooch pydantic_settings redis river typer"
     program = f"""import sys
 sys.modules.update(dict.fromkeys({others.split()}))
-import benchmarks.gpu, driftrec.models.cuda.learner"""
+import benchmarks.gpu, driftrec.models.rating.cuda.learner"""
     subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parents[4], check=True)
 
 
