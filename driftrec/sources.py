@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from pydantic import ValidationError
 
 from driftrec.errors import DriftrecError
-from driftrec.events.batch import Batch
+from driftrec.events.batch import NO_EVENTS, Batch
 from driftrec.generator.settings import PRESETS, GeneratorSettings
 from driftrec.settings import Settings, explain
 
@@ -25,6 +25,8 @@ class Source:
     rejected: int = 0
     """Rows that could not be read."""
     notes: list[str] = field(default_factory=list)
+    catalogue: Batch = field(default_factory=lambda: NO_EVENTS)
+    """The events that describe its items. They go before the others, and are not among them."""
 
     @property
     def total(self) -> int | None:
@@ -52,14 +54,22 @@ def synthetic_stream(preset: str, settings: Settings, endless: bool = False) -> 
         raise DriftrecError(explain(error, "generator.")) from None
 
 
-def open_source(name: str | Path, settings: Settings, endless: bool = False) -> Source:
-    """`endless` allows a stream without end."""
-    kind, _, preset = str(name).partition(":")
-    if kind == "synthetic":
-        return Source(synthetic_stream(preset or "demo", settings, endless))
+def open_source(
+    name: str | Path, settings: Settings, endless: bool = False, items: str | Path | None = None
+) -> Source:
+    """`endless` allows a stream without end. `items` replaces the source's own catalogue."""
+    from driftrec.files.items import Items, find_items, read_items
     from driftrec.files.reader import EventFile
 
+    encoding = settings.columns.encoding
+    given = read_items(items, encoding) if items else None
+    kind, _, preset = str(name).partition(":")
+    if kind == "synthetic":
+        stream = synthetic_stream(preset or "demo", settings, endless)
+        catalogue = given or Items()
+        return Source(stream, 0, catalogue.notes, catalogue.events)
     file = EventFile(name, settings.columns)
     if settings.task == "rating" and not file.rated:
         raise DriftrecError(f"{name} has no ratings. {' '.join(file.notes)} Try --task ranking.")
-    return Source(file, file.rejected, file.notes)
+    catalogue = given or find_items(name, encoding)
+    return Source(file, file.rejected, file.notes + catalogue.notes, catalogue.events)

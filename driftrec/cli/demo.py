@@ -15,6 +15,7 @@ from driftrec.cli.options import (
     ConfigOption,
     DeviceOption,
     FromSeedOption,
+    ItemsOption,
     JsonOption,
     NoTuningOption,
     SetOption,
@@ -54,6 +55,7 @@ def demo(
     no_tuning: NoTuningOption = False,
     from_seed: FromSeedOption = None,
     device: DeviceOption = None,
+    items: ItemsOption = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
     assignments: SetOption = None,
@@ -65,7 +67,6 @@ def demo(
     from driftrec.demo.view import View
     from driftrec.kafka.sender import Sender
     from driftrec.kafka.topics import control_topic
-    from driftrec.producers.control import title_events
     from driftrec.producers.pacing import paced
     from driftrec.serving.server import serving
     from driftrec.settings import load_settings
@@ -74,7 +75,7 @@ def demo(
     defaults = _SYNTHETIC if source_name.partition(":")[0] == "synthetic" else {}
     flags = learning_flags(task, no_tuning, device, from_seed)
     settings = load_settings(config, assignments or (), flags, defaults)
-    source = announce_source(source_name, settings, endless=True)
+    source = announce_source(source_name, settings, endless=True, items=items)
     if not rate:
         fitting_rate = (source.total or math.inf) / _SECONDS_FOR_A_FILE
         rate = min(max(fitting_rate, _SLOWEST_RATE), _FASTEST_RATE)
@@ -95,9 +96,8 @@ def demo(
         trainer = Trainer(settings, cluster, _TOPIC, blobs, tell=partial(tell_news, tell))
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: trainer.stop.set())
-        titles = [title_events(source_name)]
         events = paced(source, rate, None)
-        streams = {control_topic(_TOPIC): titles, _TOPIC: events}
+        streams = {control_topic(_TOPIC): [source.catalogue], _TOPIC: events}
         with Pipeline(trainer, Sender(cluster), streams) as pipeline:
             _watch(pipeline, view, math.inf if seconds is None else seconds)
     if pipeline.report:

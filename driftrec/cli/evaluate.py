@@ -7,6 +7,7 @@ from driftrec.cli.options import (
     ConfigOption,
     DeviceOption,
     FromSeedOption,
+    ItemsOption,
     JsonOption,
     NoTuningOption,
     SetOption,
@@ -32,6 +33,7 @@ def evaluate(
     no_tuning: NoTuningOption = False,
     from_seed: FromSeedOption = None,
     device: DeviceOption = None,
+    items: ItemsOption = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
     assignments: SetOption = None,
@@ -44,8 +46,10 @@ def evaluate(
         config, assignments or (), learning_flags(task, no_tuning, device, from_seed)
     )
     outputs = Outputs(predictions, plot, decisions)
-    outputs.check(source_name)
-    source = announce_source(source_name, settings)
+    outputs.check(source_name, items)
+    source = announce_source(source_name, settings, items=items)
     with progress_bar("Learning", source.total) as advance:
-        report = run_through(source, source.rejected, source_name, settings, outputs, advance)
+        report = run_through(
+            source, source.catalogue, source.rejected, source_name, settings, outputs, advance
+        )
     print_result(report, as_json)

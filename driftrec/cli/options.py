@@ -41,6 +41,14 @@ SourceArgument = Annotated[
         help="A file, a MovieLens name such as ml-1m, or synthetic\\[:paper-1|paper-2|demo].",
     ),
 ]
+ItemsOption = Annotated[
+    Path | None,
+    Option(
+        "--items",
+        metavar="FILE",
+        help="Titles and categories, or none. \\[default: items.* beside the source]",
+    ),
+]
 ConfigOption = Annotated[Path | None, Option("--config", help="A TOML file of settings.")]
 SetOption = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting. May be repeated.")

@@ -4,6 +4,7 @@ import dataclasses
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
@@ -18,11 +19,13 @@ if TYPE_CHECKING:
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-def announce_source(name: str, settings: "Settings", endless: bool = False) -> "Source":
+def announce_source(
+    name: str, settings: "Settings", endless: bool = False, items: Path | None = None
+) -> "Source":
     """Open a source, and say how it is being read."""
     from driftrec.sources import open_source
 
-    source = open_source(name, settings, endless)
+    source = open_source(name, settings, endless, items)
     for note in source.notes:
         console.print(note)
     return source

@@ -7,6 +7,7 @@ from typer import Option
 from driftrec.cli.options import (
     BrokersOption,
     ConfigOption,
+    ItemsOption,
     JsonOption,
     SetOption,
     SourceArgument,
@@ -42,6 +43,7 @@ def replay(
     ] = False,
     partitions: Annotated[int, Option(min=1, help="How many a new topic gets.")] = 1,
     batch_size: Annotated[int, Option(min=1, help="Most events in an Arrow message.")] = 16_384,
+    items: ItemsOption = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
     assignments: SetOption = None,
@@ -49,7 +51,7 @@ def replay(
     """Send a source's events to a Kafka topic in time order, flat out unless told otherwise."""
     from driftrec.kafka.cluster import Cluster
     from driftrec.kafka.sender import Sender
-    from driftrec.producers.control import send_titles
+    from driftrec.producers.control import ControlWriter
     from driftrec.producers.pacing import paced
     from driftrec.producers.replay import Replayer, prepare_topic
     from driftrec.producers.resuming import ResumableSender
@@ -60,7 +62,7 @@ def replay(
     settings = load_settings(config, assignments or ())
     cluster = Cluster(brokers, settings.kafka)
     cluster.facts(topic)  # an unreachable broker should not wait for a large file
-    source = announce_source(source_name, settings, endless=bool(rate or speed))
+    source = announce_source(source_name, settings, endless=bool(rate or speed), items=items)
     resumable = ResumableSender(cluster, topic, partitions) if resume else None
     sender = resumable or Sender(cluster)
     sent = 0
@@ -74,8 +76,9 @@ def replay(
     replayer = Replayer(
         sender, topic, prepare_topic(cluster, topic, partitions, append), wire.value, batch_size
     )
-    if not sent and (titles := send_titles(cluster, topic, source_name)):
-        console.print(f"Sent the titles and genres of {titles:,} items.")
+    if not sent and len(source.catalogue):
+        ControlWriter(cluster, topic).write(source.catalogue)
+        console.print(f"Sent the titles and categories of {len(source.catalogue):,} items.")
     events = 0
     started = time.perf_counter()
     with progress_bar("Sending", source.total) as advance:

@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 
 from driftrec.errors import DriftrecError
 from driftrec.evaluation.trace import Trace
-from driftrec.events.batch import Batch
+from driftrec.events.batch import NO_EVENTS, Batch
 from driftrec.events.frames import to_batch
+from driftrec.files.items import read_items
 from driftrec.files.predictions import PredictionWriter
 from driftrec.loop.prequential import warm_up
 from driftrec.loop.report import Report, make_report
@@ -32,10 +33,11 @@ class Outputs(NamedTuple):
     plot: Path | None
     decisions: Path | None
 
-    def check(self, source_name: str) -> None:
+    def check(self, source_name: str, items: PathLike | None = None) -> None:
         for out in filter(None, self):
-            if out.exists() and Path(source_name).exists() and out.samefile(source_name):
-                raise DriftrecError(f"{out} is the source, and would be overwritten.")
+            for what, given in (("source", source_name), ("catalogue", items)):
+                if given and out.exists() and Path(given).exists() and out.samefile(given):
+                    raise DriftrecError(f"{out} is the {what}, and would be overwritten.")
             if not out.absolute().parent.is_dir():
                 raise DriftrecError(f"Cannot write {out}: there is no folder {out.parent}.")
 
@@ -44,6 +46,7 @@ def evaluate(
     source: Any,
     settings: Mapping[str, Any] | None = None,
     *,
+    items: PathLike | None = None,
     predictions: PathLike | None = None,
     plot: PathLike | None = None,
     decisions: PathLike | None = None,
@@ -54,6 +57,7 @@ def evaluate(
         source: a path, a MovieLens name, `synthetic[:PRESET]`, a pandas or polars frame, an Arrow
             table or a dict of columns. Bad rows are skipped, and counted in `Report.rejected`.
         settings: by the keys of `--set`, such as `{"task": "rating", "model.kind": "sgd"}`.
+        items: a file of titles and categories, in place of `items.*` beside the source.
         predictions: a CSV file to write each event to, with its prediction and rank.
         plot: an image file to draw the error, drifts and tuning in.
         decisions: a JSON Lines file to write the tuner's decisions to.
@@ -62,19 +66,21 @@ def evaluate(
     outputs = Outputs(*(Path(out) if out else None for out in (predictions, plot, decisions)))
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
-        outputs.check(name)
-        opened = open_source(name, chosen)
-        return run_through(opened, opened.rejected, name, chosen, outputs)
-    outputs.check("")
+        outputs.check(name, items)
+        opened = open_source(name, chosen, items=Path(items) if items else None)
+        return run_through(opened, opened.catalogue, opened.rejected, name, chosen, outputs)
+    outputs.check("", items)
+    catalogue = read_items(Path(items), chosen.columns.encoding).events if items else NO_EVENTS
     events = to_batch(source, chosen.columns)
     order = pc.sort_indices(events["timestamp"])  # stable, as for a file
     starts = range(0, len(order), _ROWS_AT_ONCE)
     batches = (events.take(order[start : start + _ROWS_AT_ONCE]) for start in starts)
-    return run_through(batches, 0, "", chosen, outputs)
+    return run_through(batches, catalogue, 0, "", chosen, outputs)
 
 
 def run_through(
     batches: Iterable[Batch],
+    catalogue: Batch,
     rejected: int,
     name: str,
     settings: Settings,
@@ -87,6 +93,7 @@ def run_through(
         loop = stack.enter_context(closing(new_loop(settings)))
         seeded = loop.counts.events
         loop.counts.rejected += rejected
+        loop.process(catalogue)
         trace = Trace(loop)
         writer = outputs.predictions and stack.enter_context(
             closing(PredictionWriter(outputs.predictions, loop.ranking is not None))

@@ -1,7 +1,8 @@
 """Recognising which column holds the user, the item, the rating and the time."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from driftrec.errors import DriftrecError
 from driftrec.events.columns import NO_COLUMN, Columns
@@ -39,14 +40,45 @@ _USUAL_NAMES = {
 }
 
 
-def candidates(role: str, names: Sequence[str], columns: Columns) -> list[int]:
+_CATALOGUE_NAMES = {
+    "item": (*_USUAL_NAMES["item"][:3], "id stockcode", _USUAL_NAMES["item"][3]),
+    "title": ("title", "name itemname productname movietitle booktitle gametitle", "description"),
+    "categories": ("categories category genres genre", "categoryname categoryid tags class"),
+}
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The roles that the columns of one kind of table have, each with its usual names."""
+
+    names: Mapping[str, Sequence[str]]
+    required: Sequence[str]
+    fix: str
+    """What to do about a role without a column of its own."""
+
+
+EVENTS = Vocabulary(
+    _USUAL_NAMES,
+    required=("user", "item"),
+    fix="Name it with --set columns.{role}=NAME, or give its position from 1.",
+)
+CATALOGUE = Vocabulary(
+    _CATALOGUE_NAMES,
+    required=("item",),
+    fix="A catalogue needs a header that names its columns item, title and categories.",
+)
+
+
+def candidates(
+    role: str, names: Sequence[str], columns: Columns, vocabulary: Vocabulary
+) -> list[int]:
     """The columns whose names fit the role best, or that have the name given for it."""
-    given = getattr(columns, role)
+    given = getattr(columns, role, None)
     if str(given).isdecimal():
         return []
     if given in names:
         return [index for index, name in enumerate(names) if name == given]
-    groups = _USUAL_NAMES[role] if given is None else (_simplified(given),)
+    groups = vocabulary.names[role] if given is None else (_simplified(given),)
     simplified = [_simplified(name) for name in names]
     for group in map(str.split, groups):
         if found := [index for index, name in enumerate(simplified) if name in group]:
@@ -54,20 +86,22 @@ def candidates(role: str, names: Sequence[str], columns: Columns) -> list[int]:
     return []
 
 
-def find_roles(names: Sequence[str], columns: Columns) -> dict[str, int]:
+def find_roles(
+    names: Sequence[str], columns: Columns, vocabulary: Vocabulary = EVENTS
+) -> dict[str, int]:
     """Map each role that has a column to that column's index."""
     roles: dict[str, int] = {}
     # Columns that were asked for come first, so that no usual name takes them.
-    for role in sorted(ROLES, key=lambda role: getattr(columns, role) is None):
-        given = getattr(columns, role)
-        optional = role in ("rating", "timestamp")
+    for role in sorted(vocabulary.names, key=lambda role: getattr(columns, role, None) is None):
+        given = getattr(columns, role, None)
+        optional = role not in vocabulary.required
         if optional and given == NO_COLUMN:
             continue
         free = ["" if index in roles.values() else name for index, name in enumerate(names)]
-        found = candidates(role, free, columns)
+        found = candidates(role, free, columns, vocabulary)
         if str(given).isdecimal() and 1 <= int(given) <= len(names):
             found = [int(given) - 1]
-        fix = f"Name it with --set columns.{role}=NAME, or give its position from 1."
+        fix = vocabulary.fix.format(role=role)
         if len(found) > 1:
             listed = " or ".join(repr(names[index]) for index in found)
             raise DriftrecError(f"The {role} column could be {listed}. {fix}")
@@ -107,4 +141,4 @@ def roles_by_position(rows: Sequence[Sequence[str]], columns: Columns) -> Column
 
 def _simplified(name: str) -> str:
     """`User-ID`, `user_id` and RecBole's `user_id:token` are all `userid`."""
-    return re.sub(r":(token|float)$|[\W_]", "", name.casefold())
+    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.casefold())

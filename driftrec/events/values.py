@@ -29,14 +29,14 @@ def convert(fields: Mapping[str, pa.Array], columns: Columns) -> Batch:
     """Make an event of every row. An unreadable rating becomes NaN and an unreadable time null."""
     absent = pa.nulls(len(fields["user"]))
     return make_batch(
-        _to_ids(fields["user"]),
-        _to_ids(fields["item"]),
+        to_ids(fields["user"]),
+        to_ids(fields["item"]),
         _to_ratings(fields.get("rating", absent), columns.decimal),
         to_timestamps(fields.get("timestamp", absent), columns.time_format),
     )
 
 
-def _to_ids(values: pa.Array) -> pa.Array:
+def to_ids(values: pa.Array) -> pa.Array:
     if not pa.types.is_floating(values.type):
         return values.cast(pa.string())
     # pandas turns whole numbers into floats as soon as one is missing: 7.0 is still "7".

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from driftrec.errors import DriftrecError
 from driftrec.events.columns import RECOGNISE, Columns
-from driftrec.events.roles import ROLES, candidates
+from driftrec.events.roles import Vocabulary, candidates
 
 # In order of preference, since a file with semicolons may also have a comma on every line.
 SEPARATORS = {"::": "::", "tab": "\t", ";": ";", ",": ",", "|": "|", "space": " "}
@@ -59,12 +59,12 @@ class Layout:
     """The first rows of data that have the usual number of fields."""
 
 
-def find_layout(head: Sequence[str], columns: Columns) -> Layout:
+def find_layout(head: Sequence[str], columns: Columns, vocabulary: Vocabulary) -> Layout:
     """Work out the layout from the first lines of a file."""
-    dialect = _find_dialect(head, columns)
+    dialect = _find_dialect(head, columns, vocabulary)
     lines, records = zip(*dialect.records(head), strict=True)
     rows = [[cell.strip() for cell in record] for record in records]
-    start, has_header = _find_start(rows, columns)
+    start, has_header = _find_start(rows, columns, vocabulary)
     data = [row for row in rows[start + has_header :] if any(row)]
     if not data:
         raise DriftrecError("There are no rows under the header.")
@@ -78,7 +78,7 @@ def find_layout(head: Sequence[str], columns: Columns) -> Layout:
     )
 
 
-def _find_dialect(head: Sequence[str], columns: Columns) -> Dialect:
+def _find_dialect(head: Sequence[str], columns: Columns, vocabulary: Vocabulary) -> Dialect:
     scores = {}
     for name in [columns.separator] if columns.separator else SEPARATORS:
         separator = SEPARATORS[name]
@@ -89,7 +89,7 @@ def _find_dialect(head: Sequence[str], columns: Columns) -> Dialect:
         dialect = Dialect(separator, quoted)
         rows = [row for _, row in dialect.records(head) if "".join(row).strip()]
         width, count = _usual_width(rows)
-        named = any(_count_roles(row, columns) > 1 for row in rows[:_MAX_TITLE_ROWS])
+        named = any(_count_roles(row, columns, vocabulary) > 1 for row in rows[:_MAX_TITLE_ROWS])
         if width > 1 or named:
             # Spaces occur inside titles and dates, so they are the last resort.
             scores[dialect] = (name != "space" and named, name != "space", count)
@@ -101,10 +101,12 @@ def _find_dialect(head: Sequence[str], columns: Columns) -> Dialect:
     return max(scores, key=scores.__getitem__)
 
 
-def _find_start(rows: list[list[str]], columns: Columns) -> tuple[int, bool]:
+def _find_start(
+    rows: list[list[str]], columns: Columns, vocabulary: Vocabulary
+) -> tuple[int, bool]:
     """The index of the table's first row, and whether that row is a header."""
     top = rows[:_MAX_TITLE_ROWS]
-    named = [_count_roles(row, columns) for row in top]
+    named = [_count_roles(row, columns, vocabulary) for row in top]
     if max(named) > 1 and columns.header is not False:
         return named.index(max(named)), True
     wide = [index for index, row in enumerate(top) if sum(map(bool, row)) > 1] or [0]
@@ -119,9 +121,12 @@ def _find_start(rows: list[list[str]], columns: Columns) -> tuple[int, bool]:
     return wide[0], bool(columns.header or (named[wide[0]] and wide[0] not in numeric))
 
 
-def _count_roles(row: list[str], columns: Columns) -> int:
+def _count_roles(row: list[str], columns: Columns, vocabulary: Vocabulary) -> int:
     """How many roles the row names, by the usual names or by those given."""
-    return sum(any(candidates(role, row, by) for by in (columns, RECOGNISE)) for role in ROLES)
+    return sum(
+        any(candidates(role, row, by, vocabulary) for by in (columns, RECOGNISE))
+        for role in vocabulary.names
+    )
 
 
 def _usual_width(rows: list[list[str]]) -> tuple[int, int]:

@@ -1,29 +1,18 @@
 """A file of events, checked once and replayed in time order."""
 
-import csv
-import weakref
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-import duckdb
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from driftrec.errors import DriftrecError
-from driftrec.events.arrays import is_text, keep, plain
 from driftrec.events.batch import SCHEMA, Batch
 from driftrec.events.columns import RECOGNISE, Columns
-from driftrec.events.roles import ROLES
+from driftrec.events.roles import EVENTS, ROLES
 from driftrec.events.values import convert, settle_formats
 from driftrec.files.bad_rows import BadRows
-from driftrec.files.scan import Scan, plan_scan
-from driftrec.files.unpack import unpack
-
-BATCH_EVENTS = 65_536
-# Beyond this DuckDB keeps and sorts the events on disk. Each thread needs a share of the memory.
-_DATABASE_LIMITS = {"memory_limit": "768MB", "threads": "2"}
-_READ_ERRORS = (OSError, UnicodeError, csv.Error, duckdb.Error, pa.ArrowException)
+from driftrec.files.database import Database
+from driftrec.files.scan import Scan
 
 
 class EventFile:
@@ -43,39 +32,27 @@ class EventFile:
         self.total = self.rated = 0
         self.rejected = 0
         self.notes: list[str] = []
-        spill = TemporaryDirectory(prefix="driftrec-")
-        self._database = duckdb.connect(config={**_DATABASE_LIMITS, "temp_directory": spill.name})
-        weakref.finalize(self, _discard, self._database, spill)
-        self._database.from_arrow(SCHEMA.empty_table()).create("events")
-        try:
-            with TemporaryDirectory(prefix="driftrec-") as scratch:
-                path = unpack(source, Path(scratch), columns.encoding)
-                self._load(plan_scan(self._database, path, columns), columns)
-        except (DriftrecError, *_READ_ERRORS) as error:
-            raise DriftrecError(f"{source}: {_explain(error)}") from error
+        self._database = Database()
+        self._database.connection.from_arrow(SCHEMA.empty_table()).create("events")
+        with self._database.scanning(source, columns, EVENTS) as scan:
+            self._load(scan, columns)
 
     def __iter__(self) -> Iterator[Batch]:
-        for batch in self._query("FROM events ORDER BY timestamp, rowid"):
+        for batch in self._database.batches("FROM events ORDER BY timestamp, rowid"):
             yield batch.cast(SCHEMA)
-
-    def _query(self, query: str) -> Iterator[pa.RecordBatch]:
-        # A cursor streams one result at a time, so each query has its own.
-        with self._database.cursor() as cursor:
-            cursor.execute("SET enable_progress_bar = false")
-            yield from cursor.sql(query).to_arrow_reader(BATCH_EVENTS)
 
     def _load(self, scan: Scan, columns: Columns) -> None:
         roles = {role: scan.roles[role] for role in ROLES if role in scan.roles}
         bad_rows = BadRows(scan)
-        for number, rows in enumerate(self._query(scan.query)):
-            fields = {role: _tidy(rows[role], scan.padded) for role in roles}
+        for number, rows in enumerate(self._database.batches(scan.query)):
+            fields = {role: values for role, values in scan.fields(rows).items() if role in roles}
             if number == 0:
                 untimed = "timestamp" in roles and fields["timestamp"].null_count == len(rows)
                 if untimed and columns.timestamp is None:
                     del roles["timestamp"], fields["timestamp"]
                 columns = settle_formats(fields, columns)
             events = bad_rows.drop(convert(fields, columns), rows, fields)
-            self._database.from_arrow(pa.table(events)).insert_into("events")
+            self._database.connection.from_arrow(pa.table(events)).insert_into("events")
             self.total += len(events)
             self.rated += len(events) - events["rating"].null_count
         self.rejected = bad_rows.count
@@ -91,29 +68,6 @@ class EventFile:
         if (unrated := self.total - self.rated) and "rating" in roles:
             self.notes.append(f"Rows with an empty rating, kept as unrated events: {unrated:,}.")
         self.notes += bad_rows.notes()
-
-
-def _discard(database: duckdb.DuckDBPyConnection, spill: TemporaryDirectory[str]) -> None:
-    database.close()
-    spill.cleanup()
-
-
-def _explain(error: Exception) -> str:
-    if isinstance(error, DriftrecError):
-        return str(error)
-    if isinstance(error, UnicodeError) or "Invalid unicode" in str(error):
-        return "This is not UTF-8 text. Name its encoding, as in --set columns.encoding=latin-1"
-    return "It cannot be read: " + str(error).partition("\n")[0][:200]
-
-
-def _tidy(values: pa.Array, padded: bool) -> pa.Array:
-    """Empty text is a missing value, and the spaces around a separator are not part of a field."""
-    values = plain(values)
-    if not is_text(values):
-        return values
-    if padded:
-        values = pc.utf8_trim_whitespace(values)
-    return keep(values, pc.not_equal(values, ""))
 
 
 def _describe_columns(scan: Scan, roles: Mapping[str, int], columns: Columns) -> list[str]:

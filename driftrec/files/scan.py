@@ -10,10 +10,13 @@ from itertools import islice
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from driftrec.errors import DriftrecError
+from driftrec.events.arrays import is_text, keep, plain
 from driftrec.events.columns import Columns
-from driftrec.events.roles import find_roles, roles_by_position
+from driftrec.events.roles import EVENTS, Vocabulary, find_roles, roles_by_position
 from driftrec.files.layout import SPACED_FIELD, Dialect, find_layout
 from driftrec.files.unpack import starts_with
 
@@ -37,10 +40,10 @@ class Scan:
     dialect: Dialect | None = None
     title_lines: int = 0
 
-    @property
-    def padded(self) -> bool:
-        """Whether values may have spaces around them that are not part of them."""
-        return self.dialect not in (None, _WHOLE_LINES)
+    def fields(self, rows: pa.RecordBatch) -> dict[str, pa.Array]:
+        """The values of each role in some of the query's rows."""
+        padded = self.dialect not in (None, _WHOLE_LINES)
+        return {role: _tidy(rows[role], padded) for role in self.roles}
 
     def places(self, records: Sequence[int]) -> Iterator[str]:
         """Where the records, in rising order, are in the file. DuckDB does not count lines."""
@@ -54,9 +57,11 @@ class Scan:
                 yield f"line {found[0]}" if found else f"row {record}"
 
 
-def plan_scan(database: duckdb.DuckDBPyConnection, path: Path, columns: Columns) -> Scan:
+def plan_scan(
+    database: duckdb.DuckDBPyConnection, path: Path, columns: Columns, vocabulary: Vocabulary
+) -> Scan:
     if starts_with(path, b"PAR1"):
-        return _parquet(database, path, columns)
+        return _parquet(database, path, columns, vocabulary)
     with path.open(encoding="utf-8-sig") as file:
         head = list(islice(file, _HEAD_LINES))
     text = "".join(head).strip()
@@ -65,14 +70,16 @@ def plan_scan(database: duckdb.DuckDBPyConnection, path: Path, columns: Columns)
     if text.startswith("[") and text[1:].lstrip().startswith("{"):
         raise DriftrecError("This is a JSON array. Save it as JSON Lines, one object a line.")
     if any(re.match(r'\s*\{\s*("|$)', line) for line in head[:10]) and not columns.separator:
-        return _json_lines(path, head, columns)
-    return _delimited(path, head, columns)
+        return _json_lines(path, head, columns, vocabulary)
+    return _delimited(path, head, columns, vocabulary)
 
 
-def _parquet(database: duckdb.DuckDBPyConnection, path: Path, columns: Columns) -> Scan:
+def _parquet(
+    database: duckdb.DuckDBPyConnection, path: Path, columns: Columns, vocabulary: Vocabulary
+) -> Scan:
     rows = f"read_parquet({_path(path)}, hive_partitioning = false)"
     names = database.sql(f"FROM {rows}").columns
-    roles = find_roles(names, columns)
+    roles = find_roles(names, columns, vocabulary)
     fields = ", ".join(f"#{index + 1} AS {role}" for role, index in roles.items())
     query = f"""
         SELECT {fields}, row_number() OVER () AS record, false AS multiline, NULL::TEXT AS fault
@@ -80,7 +87,7 @@ def _parquet(database: duckdb.DuckDBPyConnection, path: Path, columns: Columns) 
     return Scan(path, query, names, roles)
 
 
-def _json_lines(path: Path, head: Sequence[str], columns: Columns) -> Scan:
+def _json_lines(path: Path, head: Sequence[str], columns: Columns, vocabulary: Vocabulary) -> Scan:
     keys: dict[str, object] = {}
     for line in head:
         with suppress(ValueError, TypeError):
@@ -88,7 +95,7 @@ def _json_lines(path: Path, head: Sequence[str], columns: Columns) -> Scan:
     if not keys:
         raise DriftrecError("This is not JSON Lines, which has one whole object on each line.")
     names = list(keys)
-    roles = find_roles(names, columns)
+    roles = find_roles(names, columns, vocabulary)
     pointers = [_text("/" + names[i].replace("~", "~0").replace("/", "~1")) for i in roles.values()]
     # The number 7.0 is the id "7", but the text "7.0" is an id of its own.
     fields = ", ".join(
@@ -107,12 +114,12 @@ def _json_lines(path: Path, head: Sequence[str], columns: Columns) -> Scan:
     return Scan(path, query, names, roles, _WHOLE_LINES)
 
 
-def _delimited(path: Path, head: Sequence[str], columns: Columns) -> Scan:
-    layout = find_layout(head, columns)
+def _delimited(path: Path, head: Sequence[str], columns: Columns, vocabulary: Vocabulary) -> Scan:
+    layout = find_layout(head, columns, vocabulary)
     names = layout.header or [""] * len(layout.rows[0])
-    if layout.header is None:
+    if layout.header is None and vocabulary is EVENTS:
         columns = roles_by_position(layout.rows, columns)
-    roles = find_roles(names, columns)
+    roles = find_roles(names, columns, vocabulary)
     # Empty fields at the end of a row are a spreadsheet's padding, not a wrong count.
     needed = 1 + max(*roles.values(), *(index for index, name in enumerate(names) if name))
     if layout.dialect.separator == " ":
@@ -135,6 +142,16 @@ def _delimited(path: Path, head: Sequence[str], columns: Columns) -> Scan:
         WHERE record > {layout.skipped_records}
             AND ({cells[0]} > '!' OR trim(concat({", ".join(cells)}), ' \t') <> '')"""
     return Scan(path, query, names, roles, layout.dialect, layout.title_lines)
+
+
+def _tidy(values: pa.Array, padded: bool) -> pa.Array:
+    """Empty text is a missing value, and the spaces around a separator are not part of a field."""
+    values = plain(values)
+    if not is_text(values):
+        return values
+    if padded:
+        values = pc.utf8_trim_whitespace(values)
+    return keep(values, pc.not_equal(values, ""))
 
 
 def _records(path: Path, dialect: Dialect, width: int) -> str:

@@ -13,7 +13,8 @@ from driftrec.events.details import Details
 from driftrec.files import movielens
 
 _MOVIES_FILES = ("movies.csv", "movies.dat", "u.item")
-_NO_GENRE = ("", "unknown", "(no genres listed)")
+NO_GENRES = "(no genres listed)"
+_NO_GENRE = ("", "unknown", NO_GENRES)
 _GENRE_FLAGS = (
     *("unknown", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime"),
     *("Documentary", "Drama", "Fantasy", "Film-Noir", "Horror", "Musical", "Mystery", "Romance"),
@@ -36,6 +37,11 @@ def read_titles(source: str | Path) -> dict[str, Details]:
         raise DriftrecError(f"The movies file of {source} cannot be read: {error}") from error
 
 
+def has_no_header(path: Path) -> bool:
+    """Whether this is one of the movies files that only `read_titles` can read."""
+    return _kind(path.name) in ("movies.dat", "u.item")
+
+
 def _kind(name: str) -> str:
     return PurePath(name).name.lower().removesuffix(".gz")
 
@@ -43,6 +49,8 @@ def _kind(name: str) -> str:
 def _movies_file(path: Path) -> tuple[str, bytes] | None:
     if not path.exists():
         return None
+    if has_no_header(path):
+        return path.name, path.read_bytes()
     if path.is_file() and zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             names = sorted(name for name in archive.namelist() if _kind(name) in _MOVIES_FILES)

@@ -4,12 +4,8 @@ import threading
 from collections import deque
 from concurrent.futures import Future
 
-import numpy as np
-
 from driftrec.events.batch import Batch, joined
-from driftrec.events.details import detail_events
-from driftrec.events.validity import find_faults, refuse_faults
-from driftrec.files.titles import read_titles
+from driftrec.events.validity import refuse_faults
 from driftrec.kafka.cluster import TIMEOUT_SECONDS, Cluster
 from driftrec.kafka.sender import Sender
 from driftrec.kafka.topics import control_topic
@@ -53,19 +49,3 @@ class ControlWriter:
         else:
             for outcome in outcomes:
                 outcome.set_result(None)
-
-
-def title_events(source: str) -> Batch:
-    # Dated before any event, so that a trainer with a backlog takes them first.
-    batch = detail_events(read_titles(source).items(), at=0)
-    usable = np.ones(len(batch), np.bool_)
-    usable[list(find_faults(batch))] = False
-    return batch.filter(usable)
-
-
-def send_titles(cluster: Cluster, topic: str, source: str) -> int:
-    """Send the titles that come with a source. Returns how many there were."""
-    batch = title_events(source)
-    if len(batch):
-        ControlWriter(cluster, topic).write(batch)
-    return len(batch)

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from driftrec.errors import DriftrecError
 from driftrec.events.batch import MAX_ID_BYTES, SCHEMA
 from driftrec.events.columns import Columns
-from driftrec.files.reader import BATCH_EVENTS, EventFile
+from driftrec.files.database import BATCH_ROWS
+from driftrec.files.reader import EventFile
 
 HEADER = "user,item,rating,timestamp\n"
 ROWS = "007,b,3.5,1706659200\n7,a,4,1706486400\n8,a,-1,1706659200\n"
@@ -298,14 +299,14 @@ def test_a_column_name_is_only_text(read, name):
 
 @pytest.mark.parametrize("timed", [True, False])
 def test_many_batches_keep_ties_in_file_order_each_time(read, timed):
-    times = np.random.default_rng(0).integers(0, 50, 3 * BATCH_EVENTS)
+    times = np.random.default_rng(0).integers(0, 50, 3 * BATCH_ROWS)
     rows = "".join(f"{row},a,1,{time}\n" for row, time in enumerate(times))
     file = read(HEADER + rows + "last,a,bad,1\n", timestamp=None if timed else "none")
     expected = np.argsort(times, kind="stable") if timed else np.arange(len(times))
     for first, second in zip(file, file, strict=True):
         assert first.equals(second)
         assert first.schema == SCHEMA
-        assert len(first) <= BATCH_EVENTS
+        assert len(first) <= BATCH_ROWS
     assert np.array_equal(pa.Table.from_batches(file)["user"].cast(pa.int64()), expected)
     assert f"line {len(times) + 2}:" in file.notes[-1]
 
