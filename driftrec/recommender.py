@@ -190,7 +190,8 @@ class Recommender:
         return from_arrays(data, *columns)
 
     def _write(self, batch: Batch) -> NDArray[np.float64]:
-        refuse_faults(batch)
+        interpreted = self._state.loop.meanings.interpret(batch)
+        refuse_faults(interpreted.batch, interpreted.passed_over)
         with self._lock:
             try:
                 return self._state.loop.process(batch).predictions

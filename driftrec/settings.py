@@ -18,7 +18,6 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
 from driftrec.errors import DriftrecError
 from driftrec.events.columns import Columns
-from driftrec.events.input import InputSettings
 from driftrec.loop.settings import LoopSettings
 from driftrec.nesting import flattened, merged
 from driftrec.search_offline.settings import SearchSettings
@@ -51,7 +50,6 @@ class Settings(LoopSettings):
         "default", description="`paper` is Algorithm 1 of Veloso et al. (2021)."
     )
     checkpoint: CheckpointSettings = CheckpointSettings()
-    input: InputSettings = InputSettings()
     kafka: dict[str, SecretStr] = Field({}, description="Options for librdkafka, by their names.")
     columns: Columns = Columns()
     generator: dict[str, Any] = Field({}, description="Changes to a synthetic source's preset.")

@@ -19,13 +19,13 @@ def generate(
     """Write a drifting synthetic stream to a Parquet file, and say where its drifts are."""
     from pyarrow.parquet import ParquetWriter
 
-    from driftrec.events.batch import SCHEMA
+    from driftrec.events.batch import UNTYPED_SCHEMA
     from driftrec.settings import load_settings
     from driftrec.sources import synthetic_stream
 
     flags = {"generator.chunks": chunks, "generator.drift_every": drift_every}
     stream = synthetic_stream(preset, load_settings(config, assignments or (), flags))
-    schema = SCHEMA.remove(SCHEMA.get_field_index("kind"))
+    schema = UNTYPED_SCHEMA.remove(UNTYPED_SCHEMA.get_field_index("kind"))
     events = 0
     with ParquetWriter(out, schema) as writer, progress_bar("Writing", stream.total) as advance:
         for batch in stream:

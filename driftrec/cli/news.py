@@ -17,3 +17,5 @@ def tell_news(tell: Callable[[str], None], news: "News") -> None:
         lines.append((decision.at, f"{tried}, {result}"))
     for number, text in sorted(lines):
         tell(f"Event {number:,}: {text}.")
+    for name, count in news.passed_over.items():
+        tell(f"Events of type {name!r} are passed over: {count:,} so far.")

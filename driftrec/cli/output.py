@@ -42,7 +42,7 @@ def progress_bar(label: str, total: int | None) -> Iterator[Callable[[int], None
 
 def shown(value: Any) -> str:
     if isinstance(value, dict):
-        return ", ".join(f"{name} {inner}" for name, inner in value.items())
+        return ", ".join(f"{name} {inner}" for name, inner in value.items()) or "none"
     if isinstance(value, list):
         latest = ", ".join(shown(inner) for inner in value[-8:]) or "none"
         return f"…, {latest}" if len(value) > 8 else latest

@@ -78,6 +78,8 @@ def _loop_metrics(loop: Loop) -> Iterator[Metric]:
     tuners = loop.tuners.values()
     yield counter("events", "Events learned.", counts.events)
     yield counter("rejected", "Messages and events skipped as bad.", counts.rejected)
+    passed_over = dict(loop.passed_over.counts)
+    yield counter("passed_over", "Events skipped because of their type.", passed_over, "type")
     yield counter("erasures", "Erasures of a user.", counts.erasures)
     yield counter("erased_events", "Events dropped as older than an erasure.", counts.erased_events)
     yield counter("expired", "Users and items forgotten as idle.", counts.expired)

@@ -45,11 +45,12 @@ class RejectWatch:
 
     def take(self, decoded: Decoded) -> None:
         self._reasons.update(reason.split(" (byte")[0] for reason in decoded.faults.values())
-        events = len(decoded.batch) - len(decoded.faults)
+        batch, _, passed_over = decoded.interpreted
+        events = int(np.count_nonzero(~passed_over)) - len(decoded.faults)
         self._events += events
-        self._passed_over += int(np.count_nonzero(decoded.counts == 0))
+        self._passed_over += int(np.count_nonzero(passed_over))
         if self._awaits_rating:
-            rated = np.array(decoded.batch["rating"].is_valid())
+            rated = np.array(batch["rating"].is_valid()) & ~passed_over
             rated[list(decoded.faults)] = False
             self._awaits_rating = not rated.any()
             self._unrated += events

@@ -102,9 +102,10 @@ def run_through(
         for batch in batches:
             processed = trace.process(batch)
             if writer:
-                kept = ~processed.seen
+                kept = ~(processed.seen | processed.passed_over)
                 kept[list(processed.faults)] = False
-                writer.write(batch.filter(kept), processed.predictions[kept], processed.ranks[kept])
+                learned = loop.meanings.interpret(batch).batch.filter(kept)
+                writer.write(learned, processed.predictions[kept], processed.ranks[kept])
             advance(len(batch))
         report = make_report(loop, time.perf_counter() - started, seeded)
     if outputs.decisions:

@@ -32,23 +32,51 @@ SCHEMA = pa.schema(
         ("rating", pa.float64()),
         ("timestamp", pa.timestamp("ms", tz="UTC")),
         ("kind", pa.uint8()),
+        ("type", pa.string()),
     ]
 )
+UNTYPED_SCHEMA = SCHEMA.remove(SCHEMA.get_field_index("type"))
+"""How events without types are sent and stored."""
 
 
 def make_batch(
-    users: Any, items: Any, ratings: Any, timestamps: Any = None, kinds: Any = None
+    users: Any,
+    items: Any,
+    ratings: Any,
+    timestamps: Any = None,
+    kinds: Any = None,
+    types: Any = None,
 ) -> Batch:
     """Build a batch from columns that already have the schema's types.
 
     Whole numbers in `timestamps` are milliseconds since 1970. A null rating is an event without
-    a rating, and a null timestamp an event without a time.
+    a rating, and a null timestamp an event without a time. `types` are the names as they came:
+    see `meaning`.
     """
     if timestamps is None:
         timestamps = pa.nulls(len(users), SCHEMA.field("timestamp").type)
     if kinds is None:
         kinds = np.full(len(users), Kind.RATING, np.uint8)
-    return pa.record_batch([users, items, ratings, timestamps, kinds], schema=SCHEMA)
+    if types is None:
+        types = pa.nulls(len(users), pa.string())
+    return pa.record_batch([users, items, ratings, timestamps, kinds, types], schema=SCHEMA)
+
+
+def has_types(events: Batch | pa.Table) -> bool:
+    return events["type"].null_count < len(events)
+
+
+def with_column(batch: Batch, name: str, values: Any) -> Batch:
+    """The batch with other values in one of its columns."""
+    field = SCHEMA.field(name)
+    return batch.set_column(SCHEMA.get_field_index(name), field, pa.array(values, field.type))
+
+
+def with_type_column(events: pa.Table) -> pa.Table:
+    """Events that may lack the column `type`, with all of the schema's."""
+    if "type" not in events.column_names:
+        events = events.append_column("type", pa.nulls(len(events), pa.string()))
+    return events.cast(SCHEMA)
 
 
 def numbers(column: pa.Array, missing: float) -> NDArray[Any]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from driftrec.errors import DriftrecError
 from driftrec.events.arrays import plain
-from driftrec.events.batch import SCHEMA, Batch
+from driftrec.events.batch import SCHEMA, UNTYPED_SCHEMA, Batch, make_batch
 from driftrec.events.columns import RECOGNISE, Columns
 from driftrec.events.roles import find_roles
 from driftrec.events.values import convert, settle_formats
@@ -20,8 +20,8 @@ def to_batch(data: Any, columns: Columns = RECOGNISE) -> Batch:
     and an unreadable rating NaN.
     """
     if isinstance(data, pa.Table | pa.RecordBatch):
-        if data.schema == SCHEMA and columns == RECOGNISE:
-            return pa.record_batch([plain(column) for column in data.columns], schema=SCHEMA)
+        if data.schema in (SCHEMA, UNTYPED_SCHEMA) and columns == RECOGNISE:
+            return make_batch(*map(plain, data.columns))
         names = data.column_names
     elif isinstance(data, Mapping) or hasattr(data, "columns"):
         names = list(data if isinstance(data, Mapping) else data.columns)

@@ -1,9 +1,10 @@
 """Settings that say how the messages of a topic are to be read."""
 
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, SecretStr, field_validator
 
+from driftrec.events.meaning import Word
 from driftrec.nesting import flattened
 
 
@@ -23,13 +24,11 @@ class InputSettings(BaseModel):
     timestamp: str = Field(
         "timestamp", description="The field with the time: seconds, milliseconds or ISO text."
     )
-    type: str = Field(
-        "type", description="The field with the event's type. Read if `types` is set."
-    )
-    types: dict[str, FiniteFloat | Literal["keep", "erase"]] = Field(
+    type: str = Field("type", description="The field with the event's type, where there is one.")
+    types: dict[str, FiniteFloat | Word] = Field(
         {},
-        description="What each event type means: a rating, `keep` for the event as it is, or "
-        "`erase` for erasing its user. Other types are passed over.",
+        description="What a type means, in files and the API too: `view`, `intent`, `purchase`, "
+        "`dislike`, `ignore`, a rating, `keep` for the event as it is, or `erase` for its user.",
     )
     schema_registry: SecretStr | None = Field(
         None, description="URL of a Schema Registry, with any `user:password@`, for Avro messages."

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from driftrec.errors import DriftrecError
-from driftrec.events.batch import MAX_ID_BYTES, Batch, Kind, numbers
+from driftrec.events.batch import MAX_ID_BYTES, Batch, Kind, numbers, with_column
 from driftrec.events.details import details_fault
 
 MAX_RATING = 1e100
@@ -53,10 +53,13 @@ def _offsets(ids: pa.StringArray) -> NDArray[np.int32]:
     return offsets
 
 
-def find_faults(batch: Batch, details_checked: bool = False) -> dict[int, str]:
+def find_faults(
+    batch: Batch, details_checked: bool = False, passed_over: NDArray[np.bool_] | None = None
+) -> dict[int, str]:
     """The reason for each event that must be skipped, by its index.
 
     Item details are slow to read. A batch from `mark_bad_details` has its `details_checked`.
+    An event that is `passed_over` has no faults.
     """
     if not len(batch):
         return {}
@@ -65,6 +68,8 @@ def find_faults(batch: Batch, details_checked: bool = False) -> dict[int, str]:
     reasons = np.empty(len(batch), np.uint8)
     if not _check(kinds, _offsets(batch["user"]), _offsets(batch["item"]), ratings, reasons):
         return {}
+    if passed_over is not None:
+        reasons[passed_over] = 0
     unread = np.flatnonzero(reasons == _UNREAD_DETAILS)
     reasons[unread] = 0
     faults = {index: _REASONS[reasons[index]] for index in np.flatnonzero(reasons).tolist()}
@@ -84,10 +89,10 @@ def mark_bad_details(batch: Batch, faults: Collection[int]) -> Batch:
     faulty[list(faults)] = True
     bad_details = faulty & (numbers(batch["kind"], missing=255) == _DETAILS)
     items = pc.if_else(bad_details, None, batch["item"])
-    return batch.set_column(batch.schema.get_field_index("item"), "item", items)
+    return with_column(batch, "item", items)
 
 
-def refuse_faults(batch: Batch) -> None:
+def refuse_faults(batch: Batch, passed_over: NDArray[np.bool_] | None = None) -> None:
     """For a write that must be taken whole or not at all."""
-    if faults := find_faults(batch):
+    if faults := find_faults(batch, passed_over=passed_over):
         raise DriftrecError(f"Entry {min(faults)}: {faults[min(faults)]}.")

@@ -18,3 +18,5 @@ class News:
     decisions: list[Decision] = field(default_factory=list)
     erasures: list[tuple[int, int]] = field(default_factory=list)
     """Their tombstones."""
+    passed_over: dict[str, int] = field(default_factory=dict)
+    """The total so far of each type that is new, or whose total has gained a digit."""

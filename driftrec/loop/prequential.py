@@ -13,10 +13,12 @@ import pyarrow as pa
 from driftrec.compute.ahead import one_ahead
 from driftrec.compute.jit import Array
 from driftrec.events.batch import Batch, Kind, make_batch, numbers
+from driftrec.events.meaning import Meanings
 from driftrec.events.validity import find_faults
 from driftrec.loop.catalogue import Catalogue
 from driftrec.loop.expiry import Expiry
 from driftrec.loop.news import News
+from driftrec.loop.passed_over import PassedOver
 from driftrec.loop.ranking import RankingTask
 from driftrec.loop.rating import Rated, RatingTask
 from driftrec.loop.scores import Errors, Scores
@@ -46,6 +48,8 @@ class Processed(NamedTuple):
     seen: Array
     """Whether each event was skipped because the seed has seen it."""
     news: News
+    passed_over: Array
+    """Whether each event was skipped because of its type."""
 
 
 class _Step(NamedTuple):
@@ -87,6 +91,7 @@ class Loop(Stateful):
     """
 
     counts: Counts = stored("counts")
+    passed_over: PassedOver = stored("passed_over")
     _drifts: _Drifts = stored("drifts")
     users: IdTable = stored("users")
     items: IdTable = stored("items")
@@ -102,6 +107,8 @@ class Loop(Stateful):
     def __init__(self, settings: LoopSettings) -> None:
         self.settings = settings
         self.counts = Counts()
+        self.passed_over = PassedOver()
+        self.meanings = Meanings(settings.input.types)
         self._drifts = _Drifts()
         self.users = IdTable()
         self.items = IdTable()
@@ -153,10 +160,13 @@ class Loop(Stateful):
 
     def process(self, batch: Batch, details_checked: bool = False) -> Processed:
         self._news = News()
-        faults = find_faults(batch, details_checked)
+        batch, actions, passed_over = self.meanings.interpret(batch)
+        if passed_over.any():
+            self._news.passed_over = self.passed_over.add(batch["type"].filter(passed_over))
+        faults = find_faults(batch, details_checked, passed_over)
         self.counts.rejected += len(faults)
         results = np.full((2, len(batch)), np.nan)
-        wanted = np.ones(len(batch), np.bool_)
+        wanted = ~passed_over
         wanted[list(faults)] = False
         kinds = numbers(batch["kind"], 0) * wanted
         seen = np.zeros(len(batch), np.bool_)
@@ -168,8 +178,8 @@ class Loop(Stateful):
             else:
                 if self.prefix:
                     self.prefix.skip(batch[part], wanted[part], seen[part])
-                self._learn_wanted(batch[part], wanted[part], results[:, part])
-        return Processed(results[0], results[1], faults, seen, self._news)
+                self._learn_wanted(batch[part], actions[part], wanted[part], results[:, part])
+        return Processed(results[0], results[1], faults, seen, self._news, passed_over)
 
     def forget_scores(self) -> None:
         """Report only on the events from here on."""
@@ -214,27 +224,27 @@ class Loop(Stateful):
             self.users.release(users)
             self.items.release(items)
 
-    def _learn_wanted(self, batch: Batch, wanted: Array, results: Array) -> None:
+    def _learn_wanted(self, batch: Batch, actions: Array, wanted: Array, results: Array) -> None:
         erased = self._tombstones.covered(batch, wanted)
         self.counts.erased_events += len(erased)
         wanted[erased] = False
         if wanted.all():
-            self._learn_all(batch, results)
+            self._learn_all(batch, actions, results)
         else:
             kept = np.full((len(results), np.count_nonzero(wanted)), np.nan)
-            self._learn_all(batch.filter(wanted), kept)
+            self._learn_all(batch.filter(wanted), actions[wanted], kept)
             results[:, wanted] = kept
 
-    def _learn_all(self, batch: Batch, results: Array) -> None:
+    def _learn_all(self, batch: Batch, actions: Array, results: Array) -> None:
         first = self.counts.events
         parts = _cut(len(batch), range(STEP - first % STEP, len(batch), STEP))
-        steps = (self._prepare(batch[part], first + part.start) for part in parts)
+        steps = (self._prepare(batch[part], actions[part], first + part.start) for part in parts)
         # Expiry frees rows between steps, so then no step can be prepared early.
         early = len(parts) > 1 and not self._expiry.enabled
         for part, step in zip(parts, one_ahead(steps, lambda _: early), strict=True):
             self._learn(step, *results[:, part])
 
-    def _prepare(self, batch: Batch, first: int) -> _Step:
+    def _prepare(self, batch: Batch, actions: Array, first: int) -> _Step:
         known_items = len(self.items)
         events = Events(
             first=first,
@@ -242,6 +252,7 @@ class Loop(Stateful):
             items=self.items.add(batch["item"]),
             ratings=numbers(batch["rating"], np.nan),
             times=numbers(batch["timestamp"], NO_TIME),
+            actions=actions,
         )
         rated = self.rating.prepare(events) if self.rating else None
         return _Step(events, batch["item"], rated, len(self.items) > known_items)

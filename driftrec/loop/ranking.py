@@ -112,7 +112,7 @@ class RankingTask(Stateful):
 
     def learn(self, events: Events, ranks: Array) -> Finished:
         """Fill in `ranks` for the sampled events, with infinity where no list had the item."""
-        first, users, items, ratings, _ = events
+        first, users, items, ratings, *_ = events
         least, count = self.settings.liked_from, len(users)
         liked = np.ones(count, bool) if least is None else ~(ratings < least)
         examples, fresh, catalogue = self.examples.draw(users, items, liked, first)

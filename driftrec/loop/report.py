@@ -13,6 +13,7 @@ class Report:
 
     events: int
     rejected: int
+    passed_over: dict[str, int]
     rmse: float | None
     mae: float | None
     baseline_rmse: float | None
@@ -39,6 +40,7 @@ def make_report(loop: Loop, seconds: float = 0, resumed_from: int = 0) -> Report
     return Report(
         events=loop.counts.events,
         rejected=loop.counts.rejected,
+        passed_over=dict(loop.passed_over.counts),
         rmse=whole.rmse,
         mae=whole.mae,
         baseline_rmse=whole.baseline_rmse,

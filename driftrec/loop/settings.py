@@ -2,6 +2,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from driftrec.events.input import InputSettings
 from driftrec.loop.expiry import ExpirySettings
 from driftrec.loop.seeded.settings import Origin, SeedingSettings
 from driftrec.models.ranking.ranker import RankerSettings
@@ -25,6 +26,7 @@ class LoopSettings(BaseModel):
     seeding: SeedingSettings = SeedingSettings()
     tuner: TunerSettings = TunerSettings()
     expiry: ExpirySettings = ExpirySettings()
+    input: InputSettings = InputSettings()
 
     def with_origin(self, origin: Origin | None) -> Self:
         """These settings, for a state that has already grown from this seed, or from none."""

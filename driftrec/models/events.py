@@ -20,3 +20,5 @@ class Events(NamedTuple):
     """NaN where there is none."""
     times: Array
     """Milliseconds since 1970, or `NO_TIME`."""
+    actions: Array
+    """uint8: `PLAIN`, `VIEW` and the others of `events.meaning`."""

@@ -12,7 +12,7 @@ import msgspec
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
 
 from driftrec.errors import DriftrecError, UnavailableError
-from driftrec.events.batch import Batch
+from driftrec.events.batch import Batch, with_column
 from driftrec.events.wire.records import to_json
 from driftrec.generator.stream import SyntheticStream
 from driftrec.kafka.cluster import TIMEOUT_SECONDS, Cluster, describe
@@ -98,7 +98,8 @@ class ResumableSender(Sender):
 
 
 def _hash(event: Batch) -> str:
-    return hashlib.sha256(to_json(event)[0]).hexdigest()[:16]
+    untyped = with_column(event, "type", [None])  # a bookmark may be older than types
+    return hashlib.sha256(to_json(untyped)[0]).hexdigest()[:16]
 
 
 def _from_event(source: Source, start: int) -> Iterator[Batch]:

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import torch
 
 from driftrec.errors import DriftrecError
-from driftrec.events.batch import SCHEMA
+from driftrec.events.batch import has_types, with_type_column
 from driftrec.models.neural.architecture import Architecture
 from driftrec.models.neural.histories import Histories
 from driftrec.models.neural.network import Network
@@ -78,8 +78,11 @@ def save_seed(seed: Seed, folder: Path) -> None:
     # The description goes first and comes back last, so that no reader meets a mixture.
     (folder / _DESCRIPTION).unlink(missing_ok=True)
     for name in ("history", "events"):
+        events = getattr(seed, name)
+        if not has_types(events):
+            events = events.drop_columns("type")
         with storage.replacing(folder / f"{name}.parquet") as file:
-            pq.write_table(getattr(seed, name), file, compression="zstd")
+            pq.write_table(events, file, compression="zstd")
     for name in ("users", "items"):
         ids = pa.table({"id": getattr(seed.vocabulary, name)})
         storage.write_table(folder / f"{name}.arrow", ids)
@@ -127,6 +130,7 @@ def _read(folder: Path, description: dict[str, Any]) -> Seed:
         weights = storage.read_weights(folder / f"winner-{place}.arrow")
         winners.append(restore(candidate, weights, vocabulary))
     history, events = (
-        pq.read_table(folder / f"{name}.parquet").cast(SCHEMA) for name in ("history", "events")
+        with_type_column(pq.read_table(folder / f"{name}.parquet"))
+        for name in ("history", "events")
     )
     return Seed(description["split"], vocabulary, winners, history, events)

@@ -81,6 +81,8 @@ class Event(Pair):
     rating: float | None = None
     timestamp: float | Annotated[str, Field(max_length=64)] | None = None
     """Seconds or milliseconds since 1970, or ISO text. By default, now."""
+    type: Id | None = None
+    """Such as `view`, `cart`, `purchase` or `return`. The trainer's `input.types` applies."""
 
 
 class Events(_Request):

@@ -20,7 +20,8 @@ def _event_batch(events: list[Event]) -> Batch:
             f"Entry {times.is_null().index(True).as_py()}: the timestamp cannot be read."
         )
     users, items = [event.user for event in events], [event.item for event in events]
-    return make_batch(users, items, [event.rating for event in events], times)
+    ratings = [event.rating for event in events]
+    return make_batch(users, items, ratings, times, types=[event.type for event in events])
 
 
 def write_routes(writer: KafkaWriter | None) -> APIRouter:

@@ -11,6 +11,7 @@ from driftrec.store.format import Manifest
 _RECORDED = (
     *("preset", "random_seed", "task", "model.*", "ranking.*", "tuner.*", "expiry.*", "columns.*"),
     *("seeding.learning_rate", "seeding.patience", "seeding.least_gain", "seeding.origin*"),
+    "input.types.*",
 )
 """All that says how a model learns, and nothing of where it runs."""
 

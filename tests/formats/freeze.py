@@ -68,7 +68,7 @@ def without_user(batch, user):
 
 
 def write_events(batch, path):
-    table = pa.table(batch).drop_columns("kind")
+    table = pa.table(batch).drop_columns(["kind", "type"])
     delta = {"timestamp": "DELTA_BINARY_PACKED"}
     pq.write_table(table, path, use_dictionary=["user", "item", "rating"], column_encoding=delta)
 
@@ -156,7 +156,7 @@ def freeze_plain(folder, brokers, *options, first=0, rated=True):
 def freeze_python(folder):
     settings = {"random_seed": 3, "ranking.liked_from": 4, "expiry.user_days": 90}
     with driftrec.Recommender(settings | {"model.embedding_size": 8}) as model:
-        model.learn(pa.table(events(0, 1200)).drop_columns("kind"))
+        model.learn(pa.table(events(0, 1200)).drop_columns(["kind", "type"]))
         for item, details in DETAILS.items():
             model.describe(item, details.title, details.categories)
         model.hide(HIDDEN)

@@ -4,20 +4,30 @@ import struct
 
 import pyarrow as pa
 
-from driftrec.events.batch import SCHEMA, Batch, joined, make_batch, numbers
+from driftrec.events.batch import (
+    SCHEMA,
+    UNTYPED_SCHEMA,
+    Batch,
+    has_types,
+    joined,
+    make_batch,
+    numbers,
+)
 
 MAGIC = b"\xff\xff\xff\xff"
 """How every Arrow stream starts, and no JSON or Avro message does."""
 
 _FORMAT_KEY = b"driftrec.format"
-_FORMAT = b"1"
-_WIRE_SCHEMA = SCHEMA.with_metadata({_FORMAT_KEY: _FORMAT})
+_FORMAT_1 = UNTYPED_SCHEMA.with_metadata({_FORMAT_KEY: b"1"})
+_FORMAT_2 = SCHEMA.with_metadata({_FORMAT_KEY: b"2"})
 
 
 def encode(batch: Batch) -> bytes:
+    """In the oldest format that can hold these events, so that older trainers can read them."""
+    schema = _FORMAT_2 if has_types(batch) else _FORMAT_1
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, _WIRE_SCHEMA) as writer:
-        writer.write_batch(batch)
+    with pa.ipc.new_stream(sink, schema) as writer:
+        writer.write_batch(batch.select(schema.names))
     return sink.getvalue().to_pybytes()
 
 
@@ -26,9 +36,9 @@ def decode(message: bytes) -> Batch:
     try:
         schema_part, *parts = pa.ipc.MessageReader.open_stream(message)
         schema = pa.ipc.read_schema(schema_part)
-        if (version := (schema.metadata or {}).get(_FORMAT_KEY, _FORMAT)) != _FORMAT:
+        if (version := (schema.metadata or {}).get(_FORMAT_KEY, b"1")) not in (b"1", b"2"):
             raise ValueError(f"message format {version!r} needs a newer driftrec")
-        if schema != SCHEMA:
+        if schema not in (UNTYPED_SCHEMA, SCHEMA):
             _check_columns(schema)
         if any(_is_compressed(part) for part in parts):
             raise ValueError("compressed Arrow batches are not read; let Kafka compress them")
@@ -54,10 +64,8 @@ def _check_columns(schema: pa.Schema) -> None:
 
 def _completed(batch: Batch) -> Batch:
     given = dict(zip(batch.schema.names, batch.columns, strict=True))
-    ratings = given.get("rating", pa.nulls(len(batch), pa.float64()))
-    return make_batch(
-        given["user"], given["item"], ratings, given.get("timestamp"), given.get("kind")
-    )
+    given.setdefault("rating", pa.nulls(len(batch), pa.float64()))
+    return make_batch(*map(given.get, SCHEMA.names))
 
 
 def _is_compressed(part: pa.ipc.Message) -> bool:

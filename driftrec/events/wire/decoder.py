@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from driftrec.events.batch import Batch, joined, make_batch
 from driftrec.events.input import InputSettings
+from driftrec.events.meaning import Interpreted, Meanings
 from driftrec.events.validity import find_faults
 from driftrec.events.wire import arrow, avro
 from driftrec.events.wire.records import RecordReader
@@ -26,6 +27,8 @@ class Decoded(NamedTuple):
     """How many of the events each message gave."""
     faults: dict[int, str]
     """Why events will be rejected, by their index."""
+    interpreted: Interpreted
+    """What the loop will make of their types."""
 
 
 class Decoder:
@@ -33,6 +36,7 @@ class Decoder:
 
     def __init__(self, settings: InputSettings) -> None:
         self._records = RecordReader(settings)
+        self._meanings = Meanings(settings.types)
         registry = settings.schema_registry
         self._avro = avro.AvroReader(registry.get_secret_value()) if registry else None
 
@@ -44,8 +48,12 @@ class Decoder:
             records = list(map(self._records.from_json, messages))
         except _BAD_MESSAGE:
             return self._decode_mixed(messages)
-        batch, wanted = self._records.to_batch(records)
-        return Decoded(batch, wanted.astype(np.int64), find_faults(batch))
+        return self._checked(self._records.to_batch(records), np.ones(len(records), np.int64), {})
+
+    def _checked(self, batch: Batch, counts: NDArray[np.int64], unread: dict[int, str]) -> Decoded:
+        interpreted = self._meanings.interpret(batch)
+        faults = find_faults(interpreted.batch, passed_over=interpreted.passed_over)
+        return Decoded(batch, counts, faults | unread, interpreted)
 
     def _decode_mixed(self, messages: list[Any]) -> Decoded:
         """Each sort of message is converted in one go, and then the events are put in order."""
@@ -60,14 +68,13 @@ class Decoder:
             nothing = [None] * len(reasons)
             batches.append(make_batch(nothing, nothing, nothing))
         if records:
-            batch, counts[sorts[object]] = self._records.to_batch(records)
-            batches.append(batch)
+            batches.append(self._records.to_batch(records))
         batch = joined(batches)
         if sum(map(bool, sorts.values())) > 1:
             order = np.array([number for numbers in sorts.values() for number in numbers])
             batch = batch.take(np.repeat(order, counts[order]).argsort(kind="stable"))
         places = (counts.cumsum() - 1)[sorts[str]].tolist()
-        return Decoded(batch, counts, find_faults(batch) | dict(zip(places, reasons, strict=True)))
+        return self._checked(batch, counts, dict(zip(places, reasons, strict=True)))
 
     def _read(self, message: bytes | None) -> Any:
         """A batch, a record, or the reason why the message is neither."""

@@ -5,12 +5,12 @@ from operator import attrgetter
 from typing import Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 
 from driftrec.errors import DriftrecError
-from driftrec.events.batch import Batch, Kind, make_batch
+from driftrec.events.batch import Batch, make_batch
 from driftrec.events.input import InputSettings
+from driftrec.events.meaning import NO_TYPE, Meanings
 from driftrec.events.times import to_timestamps
 
 _TYPES: dict[str, Any] = {
@@ -71,40 +71,30 @@ class RecordReader:
     """Turns JSON or nested records into events, by the field paths in the input settings."""
 
     def __init__(self, settings: InputSettings) -> None:
-        self._meanings = settings.types
-        roles = [role for role in _TYPES if role != "type" or settings.types]
         self._getters: dict[str, str] = {}
-        paths = {role: getattr(settings, role).split(".") for role in roles}
-        required = {"type"} if settings.types else {"user", "item"}
+        paths = {role: getattr(settings, role).split(".") for role in _TYPES}
+        self._needs_type = Meanings(settings.types).is_closed
+        required = {"type"} if self._needs_type else set()
         self._type = _record_type(paths, required, self._getters)
         self.from_json = msgspec.json.Decoder(self._type, strict=False).decode
 
     def from_mapping(self, record: Any) -> Any:
         return msgspec.convert(msgspec.to_builtins(record), self._type, strict=False)
 
-    def to_batch(self, records: list[Any]) -> tuple[Batch, np.typing.NDArray[np.bool_]]:
-        """An event for each record whose type is wanted, and which records those are."""
+    def to_batch(self, records: list[Any]) -> Batch:
+        """An event for each record."""
         column = {
             role: list(map(attrgetter(path), records)) for role, path in self._getters.items()
         }
-        ratings = column["rating"]
-        kinds = None
-        wanted = np.ones(len(records), np.bool_)
-        if self._meanings:
-            meanings = [self._meanings.get(str(name)) for name in column["type"]]
-            wanted[:] = [meaning is not None for meaning in meanings]
-            kinds = [Kind.ERASE if meaning == "erase" else Kind.RATING for meaning in meanings]
-            ratings = [
-                meaning if isinstance(meaning, float) else rating
-                for meaning, rating in zip(meanings, ratings, strict=True)
-            ]
+        types = _as_text(column["type"])
+        if self._needs_type:
+            types = types.fill_null(NO_TYPE)
         try:
             times = pa.array(column["timestamp"], pa.float64())
         except (pa.ArrowInvalid, pa.ArrowTypeError):  # there is text among them
             times = _as_text(column["timestamp"])
         users, items = _as_text(column["user"]), _as_text(column["item"])
-        batch = make_batch(users, items, ratings, to_timestamps(times), kinds)
-        return batch if wanted.all() else batch.filter(wanted), wanted
+        return make_batch(users, items, column["rating"], to_timestamps(times), types=types)
 
 
 class _Event(msgspec.Struct, omit_defaults=True, gc=False):
@@ -112,6 +102,7 @@ class _Event(msgspec.Struct, omit_defaults=True, gc=False):
     item: str
     rating: float | None = None
     timestamp: float | None = None
+    type: str | None = None
 
 
 def to_json(batch: Batch) -> list[bytes]:
@@ -119,4 +110,5 @@ def to_json(batch: Batch) -> list[bytes]:
     milliseconds = batch["timestamp"].view(pa.int64()).to_pylist()
     seconds = [None if time is None else time / 1000 for time in milliseconds]
     columns = (batch[name].to_pylist() for name in ("user", "item", "rating"))
-    return list(map(msgspec.json.Encoder().encode, map(_Event, *columns, seconds)))
+    events = map(_Event, *columns, seconds, batch["type"].to_pylist())
+    return list(map(msgspec.json.Encoder().encode, events))

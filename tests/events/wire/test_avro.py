@@ -86,7 +86,7 @@ def test_schemas_that_evolve_and_refer_to_others(registry):
     good = messages(registry, [4.5, None]) + messages(registry, [2], shop="north")
     registry.schemas.append({"schema": "message A {}", "schemaType": "PROTOBUF"})
     bad = [good[0][:-3], b"\0\0\0\0\3abc", b"\0\0\0\0\x09abc", b"\0"]
-    batch, _, faults = Decoder(InputSettings(**MAPPING, schema_registry=registry.url)).decode(
+    batch, _, faults, _ = Decoder(InputSettings(**MAPPING, schema_registry=registry.url)).decode(
         good + bad
     )
     assert batch["user"].to_pylist()[:3] == ["7"] * 3

@@ -35,7 +35,7 @@ def arrow_stream(batch, **options):
 
 def test_ids_are_text_whatever_their_type():
     given_ids = [7, "7", "007", 2**70, "Zoë 🎬", "x" * MAX_ID_BYTES]
-    batch, _, faults = decode([event(user=user) for user in given_ids])
+    batch, _, faults, _ = decode([event(user=user) for user in given_ids])
     assert (batch["user"].to_pylist(), faults) == (list(map(str, given_ids)), {})
 
 
@@ -48,14 +48,14 @@ def test_times_in_any_unit_and_any_company(order):
 
 
 def test_an_unreadable_time_is_no_reason_to_reject_an_event():
-    batch, _, faults = decode([event(timestamp=1e300), event(timestamp="soon"), event()])
+    batch, _, faults, _ = decode([event(timestamp=1e300), event(timestamp="soon"), event()])
     assert (batch["timestamp"].null_count, faults) == (3, {})
 
 
 def test_nested_fields_and_objects_that_are_absent_or_null():
     who = {"who": {"id": 1, "name": "ignored"}, "sku": "a"}
     reviews = [{"review": {"of": {"stars": "4.5"}}}, {"review": {"of": None}}, {"review": None}, {}]
-    batch, _, faults = decode(
+    batch, _, faults, _ = decode(
         [who | review for review in reviews], user="who.id", item="sku", rating="review.of.stars"
     )
     assert (batch["rating"].to_pylist(), faults) == ([4.5, None, None, None], {})
@@ -63,11 +63,12 @@ def test_nested_fields_and_objects_that_are_absent_or_null():
 
 def test_types_give_ratings_erase_users_or_are_passed_over():
     messages = [event(type=name) for name in ("buy", "scroll", "review")]
-    batch, counts, faults = decode(
+    _, _, faults, (batch, _, passed_over) = decode(
         [*messages, {"type": "closed", "user": "u"}, {"type": "heartbeat"}],
         types={"buy": 5, "review": "keep", "closed": "erase"},
     )
-    assert (counts.tolist(), faults) == ([1, 0, 1, 1, 0], {})
+    assert (passed_over.tolist(), faults) == ([0, 1, 0, 0, 1], {})
+    batch = batch.filter(~passed_over)
     assert batch["rating"].to_pylist() == [5, 3, None]
     assert batch["kind"].to_pylist() == [Kind.RATING, Kind.RATING, Kind.ERASE]
 
@@ -84,7 +85,7 @@ BAD = {
     "not UTF-8": (b'{"user": "\xff", "item": "i"}', "UTF-8"),
     "a list": (b"[1, 2]", "Expected `object`"),
     "deep": (b'{"x":' + b"[" * 100_000, "recursion"),
-    "no user": ({"item": "i"}, "`user`"),
+    "no user": ({"item": "i"}, "user id"),
     "null user": (event(user=None), "user id"),
     "empty item": (event(item=""), "item id"),
     "long id": (event(user="x" * (MAX_ID_BYTES + 1)), "over 1024 bytes"),
@@ -104,7 +105,7 @@ BAD = {
 @pytest.mark.parametrize("name", BAD)
 def test_a_bad_message_is_rejected_with_its_reason_and_its_neighbours_are_not(name):
     message, reason = BAD[name]
-    batch, counts, faults = decode([event(user="a"), message, event(user="b")])
+    batch, counts, faults, _ = decode([event(user="a"), message, event(user="b")])
     assert (counts.tolist(), list(faults)) == ([1, 1, 1], [1])
     assert reason in faults[1]
     assert batch["user"].to_pylist()[::2] == ["a", "b"]
