@@ -16,6 +16,7 @@ from driftrec.events.batch import Batch, Kind, make_batch, numbers
 from driftrec.events.meaning import Meanings
 from driftrec.events.validity import find_faults
 from driftrec.loop.catalogue import Catalogue
+from driftrec.loop.duplicates import Duplicates
 from driftrec.loop.expiry import Expiry
 from driftrec.loop.news import News
 from driftrec.loop.passed_over import PassedOver
@@ -100,6 +101,7 @@ class Loop(Stateful):
     _detector: DriftDetector = stored("detector")
     _ranking_detector: DriftDetector = stored("ranking_detector")
     _tombstones: Tombstones = stored("tombstones")
+    _duplicates: Duplicates = stored("duplicates")
     _expiry: Expiry = stored("expiry")
     catalogue: Catalogue = stored("catalogue")
     prefix: Prefix | None = stored("prefix")
@@ -125,6 +127,7 @@ class Loop(Stateful):
         self._detector = DriftDetector()
         self._ranking_detector = DriftDetector()
         self._tombstones = Tombstones()
+        self._duplicates = Duplicates()
         self._expiry = Expiry(settings.expiry)
         self._news = News()
 
@@ -253,7 +256,9 @@ class Loop(Stateful):
             ratings=numbers(batch["rating"], np.nan),
             times=numbers(batch["timestamp"], NO_TIME),
             actions=actions,
+            is_duplicate=np.empty(len(batch), np.bool_),
         )
+        self._duplicates.mark(events)
         rated = self.rating.prepare(events) if self.rating else None
         return _Step(events, batch["item"], rated, len(self.items) > known_items)
 

@@ -79,8 +79,15 @@ class RatingTask(Stateful):
         learned = self.tuner.learn(rated.examples, users, items, first)
         if self.member and self.member.active:
             learned = self.member.learn(users, items, rated.examples, rated.fits, learned, first)
-        self._intervals.learn(self.learner.users.size, rated.examples, learned)
-        scored = events.ratings, rated.examples, learned, rated.baseline, predictions
+        self._intervals.learn(self.learner.users.size, rated.examples, events.is_duplicate, learned)
+        scored = (
+            events.ratings,
+            events.is_duplicate,
+            rated.examples,
+            learned,
+            rated.baseline,
+            predictions,
+        )
         for part, fit in rated.fits:
             yield from self.scores.add(first + part.start, fit, *(each[part] for each in scored))
 

@@ -48,6 +48,7 @@ class Errors(NamedTuple):
 def _score(
     fit: Fit,
     ratings: Array,
+    is_duplicate: Array,
     events: Array,
     learned: Array,
     baseline: Array,
@@ -62,6 +63,8 @@ def _score(
         predictions[index] = min(max(fit.centre + fit.spread * learned[index], fit.low), fit.high)
         if math.isnan(ratings[index]):
             predictions[index] = math.nan
+            continue
+        if is_duplicate[index]:
             continue
         error = ratings[index] - predictions[index]
         baseline_error = ratings[index] - (fit.centre + fit.spread * baseline[index])
@@ -110,6 +113,7 @@ class Scores(Stateful):
         first: int,
         fit: Fit,
         ratings: Array,
+        is_duplicate: Array,
         events: Array,
         learned: Array,
         baseline: Array,
@@ -121,7 +125,15 @@ class Scores(Stateful):
         """
         blocks = np.empty((len(ratings) // BLOCK + 1, 1 + len(Errors._fields)))
         full = _score(
-            fit, ratings, events, learned, baseline, predictions, self.blocks.open, blocks
+            fit,
+            ratings,
+            is_duplicate,
+            events,
+            learned,
+            baseline,
+            predictions,
+            self.blocks.open,
+            blocks,
         )
         blocks[:full, 0] += first
         for block in blocks[:full]:

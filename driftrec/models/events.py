@@ -22,3 +22,5 @@ class Events(NamedTuple):
     """Milliseconds since 1970, or `NO_TIME`."""
     actions: Array
     """uint8: `PLAIN`, `VIEW` and the others of `events.meaning`."""
+    is_duplicate: Array
+    """Whether it is a second copy of a recent event. It is then learned, but not scored."""

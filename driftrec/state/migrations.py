@@ -38,7 +38,7 @@ class _From1(Migration):
     """Format 1 recorded no schema, and had a second copy of the catalogue's hidden flags."""
 
     DROPPED = ("loop.ranking.hidden",)
-    ADDED = ("loop.passed_over",)
+    ADDED = ("loop.passed_over", "loop.duplicates.*")
 
 
 MIGRATIONS: dict[int, type[Migration]] = {1: _From1}

@@ -49,7 +49,9 @@ def test_no_prediction_sees_its_own_rating_or_a_later_one(tuned, number):
 def test_the_report_is_what_the_predictions_give(tuned):
     _, trace, predictions, _ = tuned
     errors, report = ratings(20)["rating"].to_numpy() - predictions, make_report(trace.loop)
-    recent = errors[-(8 * 2048 + EVENTS % 2048) :]
+    columns = np.array([ratings(20)[name].to_pylist() for name in ("user", "item", "rating")])
+    errors = errors[np.r_[True, (columns[:, 1:] != columns[:, :-1]).any(0)]]  # less duplicates
+    recent = errors[-(8 * 2048 + len(errors) % 2048) :]
     assert report.events == EVENTS
     assert report.rmse == pytest.approx(np.sqrt(np.mean(errors**2)))
     assert report.mae == pytest.approx(np.abs(errors).mean())

@@ -1,0 +1,107 @@
+"""Finds the events that were delivered twice. They are learned, but would flatter the scores."""
+
+import math
+
+import numpy as np
+
+from driftrec.compute.jit import Array, formula, kernel
+from driftrec.models.events import NO_TIME, Events
+from driftrec.tables.rows import Rows
+from driftrec.tables.stored import Stateful, stored
+
+_BUCKET_BITS = 16
+# A fingerprint has a hash of the event in its upper half. The lower half is the user's row plus
+# one, by which an erasure finds it. 0 is none.
+_USER = np.uint64(2**32 - 1)
+_BUCKET = np.dtype([("newer", np.uint64), ("older", np.uint64)], align=True)
+_PREVIOUS = np.dtype([("timeless", np.uint64), ("time", np.int64)], align=True)
+_NO_RATING = np.uint64(2**64 - 1)
+
+
+@formula
+def _hashed(bits: np.uint64, more: np.uint64) -> np.uint64:
+    return (bits ^ (bits >> np.uint64(32)) ^ more) * np.uint64(0x9E3779B97F4A7C15)
+
+
+@formula
+def _fingerprint(bits: np.uint64, user: int) -> np.uint64:
+    return bits & ~_USER | np.uint64(user + 1)
+
+
+@kernel
+def _find(
+    users: Array,
+    items: Array,
+    ratings: Array,
+    times: Array,
+    buckets: Array,
+    changed: Array,
+    previous: Array,
+    is_duplicate: Array,
+) -> None:
+    rating_bits = ratings.view(np.uint64)
+    previous_timeless = previous[0].timeless
+    previous_time = previous[0].time
+    for index in range(len(users)):
+        user = users[index]
+        time = times[index]
+        is_rated = not math.isnan(ratings[index])
+        bits = _hashed(np.uint64(user) << np.uint64(32), np.uint64(items[index]))
+        bits = _hashed(bits, rating_bits[index] if is_rated else _NO_RATING)
+        timeless = _fingerprint(bits, user)
+        bits = _hashed(_hashed(bits, np.uint64(time)), np.uint64(0))
+        fingerprint = _fingerprint(bits, user)
+        place = (bits & _USER) >> np.uint64(32 - _BUCKET_BITS)  # by bits that are not kept
+        bucket = buckets[place]
+        is_held = (bucket.newer == fingerprint) | (bucket.older == fingerprint)
+        is_duplicate[index] = is_held | (is_rated & (timeless == previous_timeless))
+        has_own_time = time != previous_time and time != NO_TIME
+        if (is_rated or has_own_time) and not is_held:
+            bucket.older = bucket.newer
+            bucket.newer = fingerprint
+            changed[place] = True
+        previous_timeless = timeless
+        previous_time = time
+    previous[0].timeless = previous_timeless
+    previous[0].time = previous_time
+
+
+class Duplicates(Stateful):
+    """A table of fingerprints of recent events, in which a second copy finds the first.
+
+    A rating also is a duplicate if it equals the event just before it in all but its time, since
+    Kafka stamps a resent message anew. An event without a rating is kept only if it has a time of
+    its own: a basket shares one, as does a batch of messages, and their repeats are real.
+    """
+
+    _buckets: Rows = stored("buckets")
+    _previous: Array = stored("previous")
+
+    def __init__(self) -> None:
+        self._buckets = Rows(_BUCKET, size=2**_BUCKET_BITS)
+        self._previous = np.array([(0, NO_TIME)], _PREVIOUS)
+
+    def mark(self, events: Events) -> None:
+        """Fill in `events.is_duplicate`."""
+        _find(
+            events.users,
+            events.items,
+            events.ratings,
+            events.times,
+            self._buckets.values,
+            self._buckets.changed,
+            self._previous,
+            events.is_duplicate,
+        )
+
+    def forget(self, users: Array, items: Array) -> None:
+        """An item expires long after its events, whose times no new event has."""
+        fingerprints = self._buckets.values.view(np.uint64)
+        forgotten = np.flatnonzero(_belong_to(fingerprints, users))
+        fingerprints[forgotten] = 0
+        self._buckets.changed[forgotten // len(_BUCKET)] = True
+        self._previous[_belong_to(self._previous["timeless"], users)] = 0, NO_TIME
+
+
+def _belong_to(fingerprints: Array, users: Array) -> Array:
+    return np.isin(fingerprints.astype(np.uint32), (users + 1).astype(np.uint32))
