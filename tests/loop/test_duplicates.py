@@ -29,7 +29,7 @@ def marked(events, duplicates=None):
 
 CASES = {
     "a rating, later": ([(0, 0, 4, 1), (1, 1, 4, 1), (0, 0, 4, 1)], [2]),
-    "a rating without a time": ([(0, 0, 4, NO_TIME), (1, 1, 4, NO_TIME), (0, 0, 4, NO_TIME)], [2]),
+    "ratings without a time": ([(user, 0, 4, NO_TIME) for user in (0, 1, 0, 0)], [3]),
     "a rating, stamped anew": ([(0, 0, 4, 1), (0, 0, 4, 2), (0, 0, 4, 3)], [1, 2]),
     "rated again": ([(0, 0, 4, 1), (1, 1, 4, 2), (0, 0, 4, 3)], []),
     "other fields": ([(0, 0, 4, 1), (0, 0, 5, 1), (0, 1, 5, 1), (1, 1, 5, 1), (1, 1, NONE, 1)], []),

@@ -16,6 +16,7 @@ from driftrec.queries.status import make_history, make_status
 from driftrec.store.parts import digest
 from driftrec.tuner.tuner import STEP
 from tests.support.servers import GENRES, ITEMS, hide, settings_with, tastes, titles
+from tests.support.streams import with_column
 
 
 def trained(*batches, **changes):
@@ -201,6 +202,9 @@ def test_a_state_without_seen_items_does_not_pretend_to_leave_them_out():
 def test_history_merges_blocks_without_losing_their_errors():
     loop = Loop(settings_with({"task": "rating"}))
     stream = tastes(2048 * 200)
+    stream = with_column(
+        stream, "user", (np.arange(len(stream)) % 200).astype(str)
+    )  # no duplicates
     errors = loop.process(stream).predictions - stream["rating"].to_numpy()
     curve = make_history(loop).rmse
     assert curve.events == list(range(4096, len(stream) + 1, 4096))
