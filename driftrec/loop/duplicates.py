@@ -34,14 +34,22 @@ def _fingerprint(bits: np.uint64, user: int) -> np.uint64:
 
 @kernel
 def _hash(
-    users: Array, items: Array, ratings: Array, times: Array, timeless: Array, timed: Array
+    users: Array,
+    items: Array,
+    ratings: Array,
+    actions: Array,
+    times: Array,
+    timeless: Array,
+    timed: Array,
 ) -> None:
     """Fill in each event's fingerprint without its time, and its hash with it."""
     rating_bits = ratings.view(np.uint64)
-    for index in range(len(users)):
-        bits = _hashed(np.uint64(users[index]) << np.uint64(32), np.uint64(items[index]))
-        bits = _hashed(bits, _NO_RATING if math.isnan(ratings[index]) else rating_bits[index])
-        timeless[index] = _fingerprint(bits, users[index])
+    for index in range(len(timed)):
+        user = users[index]
+        bits = _hashed(np.uint64(user) << np.uint64(32), np.uint64(items[index]))
+        rating = _NO_RATING if math.isnan(ratings[index]) else rating_bits[index]
+        bits = _hashed(bits + np.uint64(actions[index]), rating)
+        timeless[index] = _fingerprint(bits, user)
         timed[index] = _hashed(bits, np.uint64(times[index]))
 
 
@@ -98,7 +106,15 @@ class Duplicates(Stateful):
     def mark(self, events: Events) -> None:
         """Fill in `events.is_duplicate`."""
         timeless, timed = np.empty((2, len(events.users)), np.uint64)
-        _hash(events.users, events.items, events.ratings, events.times, timeless, timed)
+        _hash(
+            events.users,
+            events.items,
+            events.ratings,
+            events.actions,
+            events.times,
+            timeless,
+            timed,
+        )
         _find(
             events.users,
             events.ratings,

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from driftrec.events.batch import joined, make_batch
+from driftrec.events.meaning import PLAIN, VIEW
 from driftrec.loop.duplicates import Duplicates
 from driftrec.loop.report import make_report
 from driftrec.models.events import NO_TIME, Events
@@ -12,7 +13,7 @@ NONE = np.nan
 RATING = {"task": "rating", "tuner.enabled": False}
 
 
-def marked(events, duplicates=None):
+def marked(events, duplicates=None, action=0):
     """Each event is a user, an item, a rating and a time."""
     users, items, values, times = zip(*events, strict=True)
     events = Events(
@@ -21,6 +22,7 @@ def marked(events, duplicates=None):
         items=np.array(items, np.int32),
         ratings=np.array(values, float),
         times=np.array(times),
+        actions=np.full(len(users), action, np.uint8),
         is_duplicate=np.empty(len(users), bool),
     )
     (duplicates or Duplicates()).mark(events)
@@ -46,6 +48,12 @@ def test_which_events_are_duplicates(case):
     assert marked(events) == expected
     duplicates = Duplicates()
     assert [place for place, event in enumerate(events) if marked([event], duplicates)] == expected
+
+
+def test_another_action_is_another_event():
+    duplicates = Duplicates()
+    found = [marked([(0, 0, NONE, 1)], duplicates, action) for action in (VIEW, PLAIN, VIEW)]
+    assert found == [[], [], [0]]
 
 
 def test_a_large_message_is_found_again_and_no_other_event_is():
