@@ -65,6 +65,7 @@ def demo(
     from driftrec.demo.broker import EmbeddedCluster
     from driftrec.demo.pipeline import Pipeline
     from driftrec.demo.view import View
+    from driftrec.generator.settings import SHOP
     from driftrec.kafka.sender import Sender
     from driftrec.kafka.topics import control_topic
     from driftrec.producers.pacing import paced
@@ -72,7 +73,8 @@ def demo(
     from driftrec.settings import load_settings
     from driftrec.store.blobs import open_blobs
 
-    defaults = _SYNTHETIC if source_name.partition(":")[0] == "synthetic" else {}
+    kind, _, preset = source_name.partition(":")
+    defaults = _SYNTHETIC if kind == "synthetic" and preset != SHOP else {}
     flags = learning_flags(task, no_tuning, device, from_seed)
     settings = load_settings(config, assignments or (), flags, defaults)
     source = announce_source(source_name, settings, endless=True, items=items)

@@ -38,7 +38,7 @@ SourceArgument = Annotated[
     str,
     Argument(
         metavar="SOURCE",
-        help="A file, a MovieLens name such as ml-1m, or synthetic\\[:paper-1|paper-2|demo].",
+        help="A file, a MovieLens name such as ml-1m, or synthetic\\[:paper-1|paper-2|demo|shop].",
     ),
 ]
 ItemsOption = Annotated[

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pyarrow as pa
+from pyarrow.csv import write_csv
 
 from driftrec.errors import DriftrecError
 from driftrec.events.batch import NO_EVENTS, Batch
@@ -100,6 +101,16 @@ def find_items(source: str | Path, encoding: str | None = None) -> Items:
         return Items(notes=[*notes, str(error)])
     found = described(movies, "the movies file") if movies else Items()
     return Items(found.events, notes + found.notes)
+
+
+def write_items(details: dict[str, Details], path: Path) -> None:
+    """As a CSV file that `read_items` reads."""
+    columns = {
+        "item": list(details),
+        "title": [each.title for each in details.values()],
+        "categories": ["|".join(each.categories or []) for each in details.values()],
+    }
+    write_csv(pa.table(columns), path)
 
 
 def _categories(value: object) -> list[str] | None:

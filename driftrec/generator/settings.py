@@ -63,6 +63,25 @@ class GeneratorSettings(BaseModel):
         return self
 
 
+class ShopSettings(BaseModel):
+    """The size of a synthetic shop. The defaults are the `shop` preset."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+    users: int = Field(default=2_000, ge=1, le=1_000_000)
+    """Number of customers, without the bot."""
+    items: int = Field(default=1_000, ge=100, le=1_000_000)
+    """Number of items."""
+    categories: int = Field(default=20, ge=2, le=20)
+    """Number of categories, over which the items are spread evenly."""
+    visits: int = Field(default=15_000, ge=1, le=1_000_000)
+    """Number of visits. One gives about eight events."""
+    days: int = Field(default=60, ge=1, le=3_650)
+    """The time over which the visits are spread."""
+    bot_views: int = Field(default=3_000, ge=0, le=1_000_000)
+    """How often the bot views its item, in the last quarter of the time."""
+
+
 def _paper_experiment(uniform_attachment: float, drift_probability: float) -> GeneratorSettings:
     return GeneratorSettings(
         users=10_000,
@@ -81,6 +100,9 @@ def _paper_experiment(uniform_attachment: float, drift_probability: float) -> Ge
         noise=0,
     )
 
+
+SHOP = "shop"
+"""The preset that has `ShopSettings`."""
 
 PRESETS: dict[str, GeneratorSettings] = {
     "demo": GeneratorSettings(),

@@ -18,8 +18,8 @@ from driftrec.generator.settings import GeneratorSettings
 
 BATCH_EVENTS = 64_000
 START_TIME = datetime(2021, 1, 1, tzinfo=UTC)
+START_MILLISECONDS = int(START_TIME.timestamp()) * 1000
 
-_START_MILLISECONDS = int(START_TIME.timestamp()) * 1000
 _NEVER = 2**63 - 1
 
 
@@ -74,7 +74,7 @@ class SyntheticStream:
 def _timestamps(first_event: int, size: int, milliseconds_apart: float) -> NDArray[np.int64]:
     timestamps = np.empty(size, np.int64)
     for row in range(size):
-        timestamps[row] = _START_MILLISECONDS + int((first_event + row) * milliseconds_apart)
+        timestamps[row] = START_MILLISECONDS + int((first_event + row) * milliseconds_apart)
     return timestamps
 
 
