@@ -13,6 +13,7 @@ import pyarrow as pa
 from confluent_kafka import KafkaError, Message
 
 from driftrec.consumers.dead_letters import DeadLetters
+from driftrec.consumers.horizons import Horizons
 from driftrec.consumers.merge import Partition, Run, take_in_time_order
 from driftrec.consumers.partitions import Assignment, ReadOptions
 from driftrec.consumers.rejects import RejectWatch
@@ -68,6 +69,7 @@ class TopicReader:
         """Why Kafka or the Schema Registry cannot be reached, while that is so."""
         self.assignment = Assignment(cluster, topic, resume.topics, options)
         self.dead_letters = DeadLetters(cluster, topic)
+        self._horizons = Horizons(cluster, topic, resume.horizons)
         self._mappings = resume.proven_mapping, settings.input.mapping
         self.watch = RejectWatch(settings, proven=resume.proven_mapping == settings.input.mapping)
         self._topic = topic
@@ -116,7 +118,8 @@ class TopicReader:
             caught_up &= partition.at_end and (is_held or not partition.runs)
             if partition.runs or not partition.at_end:
                 lag += max(0, self.assignment.end(partition) - position.offset)
-        offsets = Offsets(progress, self._mappings[self.watch.proven])
+        horizons = self._horizons.ahead_of(progress[self._topic].positions)
+        offsets = Offsets(progress, self._mappings[self.watch.proven], horizons)
         return Polled(NO_EVENTS, offsets, caught_up, lag)
 
     def close(self) -> None:
@@ -193,7 +196,12 @@ class TopicReader:
             written = np.repeat([message.timestamp()[1] for message in messages], decoded.counts)
             times = batch["timestamp"].fill_null(pa.array(written, batch["timestamp"].type))
             batch = batch.set_column(batch.schema.get_field_index("timestamp"), "timestamp", times)
-        partition.add(Run(batch, offsets, decoded.counts))
+        run = Run(batch, offsets, decoded.counts)
+        if partition.topic == self._topic:
+            self._horizons.date_back(run, partition.number)
+        else:
+            self._horizons.note(run, messages, self._partitions.values(), self.assignment.topic_ids)
+        partition.add(run)
         partition.silent_for = 0
         partition.at_end |= offsets[-1] + 1 == self.assignment.end(partition)
         if partition.topic == self._topic:

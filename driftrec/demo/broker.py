@@ -32,7 +32,9 @@ class EmbeddedCluster(Cluster):
         partitions = self._owner.list_topics(topic, TIMEOUT_SECONDS).topics[topic].partitions
         return TopicFacts(topic, len(partitions))
 
-    def offsets(self, topic: str, partitions: range, at: str | int) -> list[int]:
+    def offsets(
+        self, topic: str, partitions: range, at: str | int, uncommitted: bool = False
+    ) -> list[int]:
         marks = self._inquirer.get_watermark_offsets
         return [
             marks(TopicPartition(topic, n), TIMEOUT_SECONDS)[at == "latest"] for n in partitions

@@ -93,15 +93,21 @@ class Cluster:
             time.sleep(0.05)
         return facts
 
-    def offsets(self, topic: str, partitions: range, at: str | int) -> list[int]:
-        """Each partition's `earliest` or `latest` offset, or its first from a time in ms on."""
+    def offsets(
+        self, topic: str, partitions: range, at: str | int, uncommitted: bool = False
+    ) -> list[int]:
+        """Each partition's `earliest` or `latest` offset, or its first from a time in ms on.
+
+        Unless `uncommitted` messages count, a partition ends where an open transaction begins.
+        """
+        level = IsolationLevel.READ_UNCOMMITTED if uncommitted else IsolationLevel.READ_COMMITTED
         spec = OffsetSpec.for_timestamp(at) if isinstance(at, int) else getattr(OffsetSpec, at)()
         wanted = {TopicPartition(topic, number): spec for number in partitions}
         deadline = time.monotonic() + TIMEOUT_SECONDS
         while time.monotonic() < deadline:
             answers = self._admin.list_offsets(
                 wanted,
-                isolation_level=IsolationLevel.READ_COMMITTED,
+                isolation_level=level,
                 request_timeout=TIMEOUT_SECONDS,
             )
             with suppress(_MissingTopicError):  # a new partition may have no leader yet

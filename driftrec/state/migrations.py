@@ -39,6 +39,7 @@ class _From1(Migration):
 
     DROPPED = ("loop.ranking.hidden",)
     ADDED = ("loop.passed_over", "loop.duplicates.*")
+    CHANGED = ("offsets",)  # its new field has a default
 
 
 MIGRATIONS: dict[int, type[Migration]] = {1: _From1}

@@ -36,6 +36,18 @@ class TopicProgress:
     positions: list[Position] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Horizon:
+    """Erasures, and where the topic's partitions ended when they were sent."""
+
+    ends: tuple[int, ...]
+    erasures: tuple[tuple[int, int], ...]
+    """For each, a hash of the user's id and the time."""
+
+    def end(self, partition: int) -> int:
+        return self.ends[partition] if partition < len(self.ends) else 0
+
+
 @dataclass
 class Offsets:
     """How far a state has learned."""
@@ -43,6 +55,8 @@ class Offsets:
     topics: dict[str, TopicProgress] = field(default_factory=dict)
     proven_mapping: str = ""
     """The input settings that last gave something to learn from."""
+    horizons: tuple[Horizon, ...] = ()
+    """Those that the positions have not reached."""
 
 
 class SavedState(Stateful):
