@@ -132,7 +132,7 @@ class Duplicates(Stateful):
         fingerprints = self._buckets.values.view(np.uint64)
         forgotten = np.flatnonzero(_belong_to(fingerprints, users))
         fingerprints[forgotten] = 0
-        self._buckets.changed[forgotten // len(_BUCKET)] = True
+        self._buckets.changed[forgotten // 2] = True
         self._previous[_belong_to(self._previous["timeless"], users)] = 0, NO_TIME
 
 

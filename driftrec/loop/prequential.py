@@ -123,7 +123,7 @@ class Loop(Stateful):
         origin = settings.seeding.origin
         self.prefix = Prefix(origin) if origin else None
         tuned = [*tasks, self.member] if self.member else [*tasks]
-        self.tuners: dict[str, Tuner] = {each.tuner.task: each.tuner for each in tuned}
+        self._tuners = {each.tuner.task: each.tuner for each in tuned}
         self._detector = DriftDetector()
         self._ranking_detector = DriftDetector()
         self._tombstones = Tombstones()
@@ -137,8 +137,19 @@ class Loop(Stateful):
         return self._drifts.latest
 
     @property
+    def has_ratings(self) -> bool:
+        """Whether the rating task is on, and has had a rating. Until then it is not shown."""
+        return self.rating is not None and self.rating.has_started
+
+    @property
+    def tuners(self) -> dict[str, Tuner]:
+        """Those of the tasks that are at work."""
+        resting = None if self.has_ratings else "rating"
+        return {task: tuner for task, tuner in self._tuners.items() if task != resting}
+
+    @property
     def hyperparameters(self) -> Hyperparameters:
-        rating = self.rating.learner.settings.hyperparameters if self.rating else {}
+        rating = self.rating.hyperparameters if self.rating else {}
         ranking = self.ranking.learner.settings.hyperparameters if self.ranking else {}
         network = self.member.learner.settings.hyperparameters if self.member else {}
         return rating | flattened({"ranking": ranking, "seeding": network})
@@ -239,6 +250,18 @@ class Loop(Stateful):
             results[:, wanted] = kept
 
     def _learn_all(self, batch: Batch, actions: Array, results: Array) -> None:
+        if self.rating and not self.rating.has_started:
+            self.rating.rest()
+            rated = np.flatnonzero(~np.isnan(numbers(batch["rating"], np.nan)))
+            if len(rated):
+                start = rated[0]
+                self._learn_steps(batch[:start], actions[:start], results[:, :start])
+                self.rating.start(self.counts.events)
+                self._learn_steps(batch[start:], actions[start:], results[:, start:])
+                return
+        self._learn_steps(batch, actions, results)
+
+    def _learn_steps(self, batch: Batch, actions: Array, results: Array) -> None:
         first = self.counts.events
         parts = _cut(len(batch), range(STEP - first % STEP, len(batch), STEP))
         steps = (self._prepare(batch[part], actions[part], first + part.start) for part in parts)
@@ -259,7 +282,7 @@ class Loop(Stateful):
             is_duplicate=np.empty(len(batch), np.bool_),
         )
         self._duplicates.mark(events)
-        rated = self.rating.prepare(events) if self.rating else None
+        rated = self.rating.prepare(events) if self.rating and self.has_ratings else None
         return _Step(events, batch["item"], rated, len(self.items) > known_items)
 
     def _learn(self, step: _Step, predictions: Array, ranks: Array) -> None:
@@ -270,6 +293,8 @@ class Loop(Stateful):
         if self.rating and step.rated:
             for end, errors in self.rating.learn(events, step.rated, predictions):
                 self._end_block(end, errors)
+        elif self.rating and not self.ranking:  # then queries look every item up in its table
+            self.rating.learner.grow("item", int(events.items.max()) + 1)
         if self.ranking:
             finished = self.ranking.learn(events, ranks)
             self._news.hits |= finished.hits

@@ -1,6 +1,7 @@
 """The rating task: its learner and tuner, its baseline, and their errors."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from driftrec.models.rating.history import History
 from driftrec.models.rating.intervals import Intervals
 from driftrec.models.rating.kinds import make_learner
 from driftrec.models.rating.scale import Fit, RatingScale
+from driftrec.models.space import Hyperparameters
 from driftrec.tables.stored import Stateful, stored
 from driftrec.tuner.tuner import Tuner
 
@@ -39,7 +41,19 @@ class Predicted(NamedTuple):
     """Nine ratings in ten lie between the two."""
 
 
+@dataclass
+class _Start:
+    number: int | None = None
+    """That of the first event with a rating."""
+
+
 class RatingTask(Stateful):
+    """The prediction of ratings, which rests until the stream's first one.
+
+    It counts events from there, and so learns as it would on a stream that began there.
+    """
+
+    _start: _Start = stored("start")
     scale: RatingScale = stored("scale")
     _history: History = stored("history")
     _baseline: Baseline = stored("baseline")
@@ -50,6 +64,7 @@ class RatingTask(Stateful):
     member: RatingMember | None = stored("member")
 
     def __init__(self, settings: LoopSettings) -> None:
+        self._start = _Start()
         self.scale = RatingScale()
         self._rehearsing = settings.model.rehearsal > 0
         self._history = History(settings.model.history, random_key(settings.random_seed, "history"))
@@ -59,14 +74,38 @@ class RatingTask(Stateful):
         tuning = settings.tuner.for_gpu() if settings.device == "cuda" else settings.tuner
         self.tuner = Tuner("rating", tuning, self.learner)
         self.member = RatingMember.of(settings)
-        self.scores, self._intervals = Scores(), Intervals()
+        self.scores = Scores()
+        self._intervals = Intervals()
+
+    def restored(self) -> None:
+        self.tuner.origin = self._start.number or 0
+
+    @property
+    def has_started(self) -> bool:
+        return self._start.number is not None
+
+    @property
+    def hyperparameters(self) -> Hyperparameters:
+        return self.learner.settings.hyperparameters if self.has_started else {}
+
+    def rest(self) -> None:
+        """Hold no rows, before the start. A migrated state has them for unrated events too."""
+        if self.learner.users.size:
+            self._baseline = Baseline()
+            self._intervals = Intervals()
+            self.learner.clear()
+            self.tuner.clear()
+
+    def start(self, number: int) -> None:
+        """Event `number` will have the first rating."""
+        self._start.number = self.tuner.origin = number
 
     def prepare(self, events: Events) -> Rated:
         """This may run while the events before these are being learned."""
         examples = np.empty(len(events.users), EVENT)
         fits = self.scale.standardise(events.users, events.items, events.ratings, examples)
         if self._rehearsing:
-            self._history.draw(examples, events.first)
+            self._history.draw(examples, events.first - self.tuner.origin)
         self._baseline.users.grow(int(events.users.max()) + 1)
         self._baseline.items.grow(int(events.items.max()) + 1)
         return Rated(examples, fits, self._baseline.learn(examples))
@@ -94,7 +133,7 @@ class RatingTask(Stateful):
     def predict(self, users: Array, items: Array, number: int) -> Predicted:
         """What would be predicted for each pair of rows as event `number`. -1 is an unseen id."""
         fit = self.scale.fit
-        unit = self.learner.predict(users, items, number).astype(np.float64)
+        unit = self.learner.predict(users, items, number - self.tuner.origin).astype(np.float64)
         if self.member:
             unit = self.member.predict(users, items, fit, unit)
         rating = np.clip(fit.centre + fit.spread * unit, fit.low, fit.high)

@@ -9,8 +9,10 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Any, ClassVar
 
+import msgspec
+
 from driftrec.store.format import VERSION
-from driftrec.store.parts import Part
+from driftrec.store.parts import Part, Value
 
 
 class Migration:
@@ -38,8 +40,15 @@ class _From1(Migration):
     """Format 1 recorded no schema, and had a second copy of the catalogue's hidden flags."""
 
     DROPPED = ("loop.ranking.hidden",)
-    ADDED = ("loop.passed_over", "loop.duplicates.*")
+    ADDED = ("loop.passed_over", "loop.duplicates.*", "loop.rating.start")
     CHANGED = ("offsets",)  # its new field has a default
+
+    def convert(self, part: Part) -> Iterable[Part]:
+        yield part
+        if isinstance(part, Value) and part.path == "loop.rating.scale.progress":
+            # The rating task began with the stream. Until it has seen a rating, it may begin anew.
+            number = 0 if msgspec.msgpack.decode(part.data)["seen"] else None
+            yield Value("loop.rating.start", msgspec.msgpack.encode({"number": number}))
 
 
 MIGRATIONS: dict[int, type[Migration]] = {1: _From1}

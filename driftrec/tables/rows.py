@@ -81,11 +81,11 @@ class Rows:
             self.size = size
 
     def take(self, index: Array) -> "Rows":
-        """A copy of these rows, with zeros where the index is negative."""
+        """A copy of these rows, with zeros where the index is negative or past the size."""
         rows = Rows(self.values.dtype, *self.values.shape[1:], size=len(index))
         if self.size:
             np.take(self.values, index, axis=0, out=rows.values, mode="clip")
-            rows.values[index < 0] = 0
+            rows.values[(index < 0) | (index >= self.size)] = 0
         return rows
 
     def put(self, index: Array | slice | int, values: Array | float) -> None:

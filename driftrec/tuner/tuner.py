@@ -82,16 +82,22 @@ class Tuner(Stateful):
 
     def __init__(self, task: str, settings: TunerSettings, learner: AnyLearner) -> None:
         self.task = task
+        self.origin = 0
+        """The number in the stream of the learner's first event, from which it counts its own."""
         self._new_decisions: list[Decision] = []
         self._settings = settings
         self._learner = learner
         self._first_size = learner.settings.embedding_size
         self._enabled = settings.enabled
+        self._running: tuple[Round, Future[Outcome]] | None = None
+        self.clear()
+
+    def clear(self) -> None:
+        """Be as before the first event."""
         self._progress = _Progress()
         self._log = _Log()
-        self._window = Window(learner)
-        self._running: tuple[Round, Future[Outcome]] | None = None
-        self.end_step(0)
+        self._end_campaign()
+        self.end_step(self.origin)
 
     def restored(self) -> None:
         if not self._enabled and self._progress.campaign:
@@ -145,6 +151,7 @@ class Tuner(Stateful):
 
         They are numbered from `first`, and lie within one `STEP`. `learn` wraps the learner's own.
         """
+        first -= self.origin
         results = []
         start = 0
         learner = self._learner
@@ -170,6 +177,7 @@ class Tuner(Stateful):
         settings = self._settings
         if not self._enabled:
             return
+        number -= self.origin
         self._respect_memory(number)
         if settings.every and number - progress.last_start >= settings.every:
             progress.waiting = progress.waiting or "timer"
@@ -211,17 +219,7 @@ class Tuner(Stateful):
             smaller = {"embedding_size": max(size // 2, self._first_size)}
             learner.configure(learner.settings.model_copy(update=smaller))
             self._end_campaign()
-            self._decide(
-                Decision(
-                    self.task,
-                    "memory",
-                    number,
-                    number,
-                    number,
-                    [],
-                    learner.settings.hyperparameters,
-                )
-            )
+            self._decide("memory", (number, number, number), [], learner.settings.hyperparameters)
 
     def _open(self, campaign: _Campaign | None) -> None:
         self.close()
@@ -307,18 +305,17 @@ class Tuner(Stateful):
             self._open(following if outcome.simplex else None)
         else:
             self._wait_for_longer_window(campaign)
-        self._decide(
-            Decision(
-                self.task,
-                campaign.reason,
-                plan.start,
-                plan.end,
-                plan.adopt_at,
-                outcome.candidates,
-                outcome.adopted,
-            )
-        )
+        numbers = plan.start, plan.end, plan.adopt_at
+        self._decide(campaign.reason, numbers, outcome.candidates, outcome.adopted)
 
-    def _decide(self, decision: Decision) -> None:
+    def _decide(
+        self,
+        reason: Reason,
+        numbers: tuple[int, int, int],
+        candidates: list[Candidate],
+        adopted: Hyperparameters | None,
+    ) -> None:
+        start, end, at = (self.origin + number for number in numbers)
+        decision = Decision(self.task, reason, start, end, at, candidates, adopted)
         self._log.decisions = [*self.decisions[1 - _KEPT_DECISIONS :], decision]
         self._new_decisions.append(decision)

@@ -31,7 +31,17 @@ TASKS = ["rating", "ranking"]
 
 @cache
 def answers(name):
-    return json.loads((RELEASED / f"{name}.json").read_text(encoding="utf-8"))
+    text = (RELEASED / f"{name}.json").read_text(encoding="utf-8")
+    return json.loads(text, object_hook=without_idle_rating_task)
+
+
+def without_idle_rating_task(answer):
+    """0.1.0 showed the rating learner in the status of a stream without ratings."""
+    if answer.get("rating_scale", True) is None:
+        named = answer["hyperparameters"].items()
+        answer["hyperparameters"] = {name: value for name, value in named if "." in name}
+        answer["tuning"] = [task for task in answer["tuning"] if task != "rating"]
+    return answer
 
 
 def unpack(name, folder):

@@ -79,11 +79,15 @@ class Factorisation(Learner[Settings]):
 
     def __init__(self, settings: Settings, key: int) -> None:
         super().__init__(settings, key)
-        self.users = Rows(np.float32, self.row_width(settings))
-        self.items = Rows(np.float32, self.row_width(settings))
-        self.shared = Rows.of(self._first_shared(np.random.default_rng(key)))
+        self.clear()
         self._notes = Rows(np.float32, NOTE_WIDTH, size=BLOCK).values
         self._priors: tuple[Settings, Array] | None = None
+
+    def clear(self) -> None:
+        """Drop all that has been learned."""
+        self.users = Rows(np.float32, self.row_width(self.settings))
+        self.items = Rows(np.float32, self.row_width(self.settings))
+        self.shared = Rows.of(self._first_shared(np.random.default_rng(self.key)))
 
     @abstractmethod
     def _first_shared(self, random: np.random.Generator) -> Array:
