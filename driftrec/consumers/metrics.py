@@ -39,6 +39,8 @@ def _trainer_metrics(status: TrainerStatus) -> Iterator[Metric]:
     reachable = {"kafka": not status.kafka_trouble, "store": not status.store_trouble}
     yield gauge("standby", "Whether it waits for another trainer to go.", status.role == "standby")
     yield gauge("reachable", "Whether a service can be used.", reachable, "service")
+    if (events := status.standby_events) is not None:
+        yield gauge("standby_events", "Events that a standby's copy has learned.", events)
     if status.role != "training":
         return
     yield gauge("lag_messages", "Messages not yet learned.", status.lag)
@@ -46,6 +48,7 @@ def _trainer_metrics(status: TrainerStatus) -> Iterator[Metric]:
     yield counter("checkpoint_seconds", "Time spent on checkpoints.", status.checkpoint_seconds)
     yield counter("checkpoint_bytes", "Bytes of checkpoints written.", status.checkpoint_bytes)
     yield counter("checkpoint_fallbacks", "Starts from an older checkpoint.", status.fallbacks)
+    yield counter("checkpoint_repairs", "Rewrites of a damaged store.", status.repairs)
     if status.checkpointed_at:
         meaning = "When the store was last up to date."
         yield gauge("checkpoint_timestamp_seconds", meaning, status.checkpointed_at)

@@ -39,6 +39,8 @@ class TrainerStatus:
 
     role: Literal["starting", "standby", "training"] = "starting"
     loop: Loop | None = None
+    standby_events: int | None = None
+    """Those in the copy that a standby holds."""
     kafka_trouble: str | None = None
     store_trouble: str | None = None
     lag: int = 0
@@ -49,6 +51,7 @@ class TrainerStatus:
     checkpoint_bytes: int = 0
     checkpointed_at: float = 0
     fallbacks: int = 0
+    repairs: int = 0
     batch_seconds: Histogram = field(default_factory=_batch_histogram)
 
 

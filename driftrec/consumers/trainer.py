@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -105,9 +106,17 @@ class Trainer:
             self._retries.fatal = ()
             with suppress(DamagedError):  # the trainer may yet mend it
                 retry("store", follower.poll)
+            if follower.root:
+                self.status.standby_events = follower.root.loop.counts.events
             self._retries.pause()
         self.status.role = "starting"
-        retry("store", follower.poll)
+        self.status.standby_events = None
+        try:
+            retry("store", follower.poll)
+        except DamagedError:
+            if not follower.root:
+                raise
+            _LOG.error("Both manifests are damaged. Going on with the standby's copy.")
         state = follower.root
         manifest = follower.manifest
         if not state or not manifest:
@@ -118,8 +127,8 @@ class Trainer:
         manifest = replace(manifest, settings=recorded_settings(state.settings))
         self.status.fallbacks += follower.fell_back
         self.status.checkpointed_at = manifest.saved_at
-        whole = follower.chain if follower.fell_back else None
-        saver = Saver(blobs, state, manifest, in_step=not whole, whole=whole)
+        in_step = not follower.fell_back
+        saver = retry("store", partial(Saver, blobs, state, manifest, in_step, follower.fallback))
         announce_restored(state)  # only now, so that the saver sees what this changes
         return state, saver
 

@@ -65,7 +65,8 @@ class Replica:
                 if not self._queries:
                     self._follower = StateFollower(self._blobs, self)
             else:
-                self._note(None)
+                damage = self._follower.damage
+                self._note(damage and f"{damage} The model is an older one.")
                 if not self.ready and not is_announced:
                     _LOG.info("There is no state in %s yet. Waiting.", self._blobs.location)
                 is_announced = True

@@ -33,6 +33,9 @@ class Blobs(Protocol):
 
     def names(self) -> list[str]: ...
 
+    def sizes(self, names: list[str]) -> list[int]:
+        """In bytes, without reading the blobs. A missing one has 0."""
+
 
 def open_blobs(location: str | Path, lease_seconds: float = 10) -> Blobs:
     """A directory, or a `redis://`, `rediss://` or `unix://` URL."""

@@ -76,6 +76,8 @@ class Chunk(msgspec.Struct, array_like=True):
     format: int = 1
     schema: Schema | None = None
     """In the first chunk of a base, from format 2 on."""
+    saved_at: float = 0
+    """From format 2 on."""
 
 
 def chunk_name(piece: int, number: int) -> str:

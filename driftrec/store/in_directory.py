@@ -74,6 +74,10 @@ class DirectoryBlobs:
         with self._explained():
             return [path.stem for path in self._directory.glob(f"*{_SUFFIX}")]
 
+    def sizes(self, names: list[str]) -> list[int]:
+        with self._explained():
+            return [path.stat().st_size if path.exists() else 0 for path in map(self._path, names)]
+
     def _check_lock(self) -> None:
         """If the directory was removed or replaced, another trainer can have locked the new one."""
         file = Path(self._lock.lock_file)

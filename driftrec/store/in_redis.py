@@ -13,7 +13,7 @@ from urllib.parse import quote, urlsplit
 
 import redis
 from redis.backoff import NoBackoff
-from redis.exceptions import AuthenticationError, NoPermissionError
+from redis.exceptions import AuthenticationError, NoPermissionError, ResponseError
 from redis.retry import Retry
 
 from driftrec.errors import DriftrecError, RefusedError, UnavailableError
@@ -67,14 +67,19 @@ class RedisBlobs:
         self._lease_seconds = lease_seconds
         self._token = secrets.token_hex(16)
         self._released = threading.Event()
+        self._released.set()
 
     def acquire(self) -> bool:
+        self._refuse_eviction()
         if acquired := self._run(_ACQUIRE):
+            self._released.set()  # ends the renewals of an earlier acquisition
             self._released = threading.Event()
             threading.Thread(target=self._renew, args=[self._released], daemon=True).start()
         return acquired
 
     def release(self) -> None:
+        if self._released.is_set():
+            return
         self._released.set()
         with suppress(DriftrecError):  # then the lease runs out by itself
             self._as_owner(_RELEASE)
@@ -94,6 +99,23 @@ class RedisBlobs:
         with self._explained():
             keys = set(self._redis.scan_iter(self._key("*"), count=10_000))
         return [key.decode().removeprefix(self._key("")) for key in keys]
+
+    def sizes(self, names: list[str]) -> list[int]:
+        with self._explained(), self._redis.pipeline(transaction=False) as pipeline:
+            for name in names:
+                pipeline.strlen(self._key(name))
+            return pipeline.execute()
+
+    def _refuse_eviction(self) -> None:
+        """A `volatile-` policy can take only the lease, and `owner` makes that safe."""
+        # Managed servers forbid CONFIG. A login that may not even use INFO goes unchecked.
+        with self._explained(), suppress(ResponseError):
+            policy = self._redis.info("memory").get("maxmemory_policy", "")
+            if policy.startswith("allkeys"):
+                raise RefusedError(
+                    f"{self.location} has maxmemory-policy {policy}, so it may drop parts of the "
+                    "state. Set it to noeviction, or use another server."
+                )
 
     def _key(self, name: str) -> str:
         return f"{self._prefix}blob:{name}"
@@ -119,6 +141,8 @@ class RedisBlobs:
         try:
             yield
         except redis.RedisError as error:
+            # A demoted primary keeps its clients. Only a new connection reaches its successor.
+            self._redis.connection_pool.disconnect(inuse_connections=False)
             refused = isinstance(error, AuthenticationError | NoPermissionError)
             kind = RefusedError if refused or "CERTIFICATE" in str(error) else UnavailableError
             raise kind(f"Cannot use {self.location}: {str(error).rstrip('.')}.") from None

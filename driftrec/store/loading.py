@@ -1,15 +1,19 @@
 """Reading checkpoints: the newest whole one, and later the deltas that follow it."""
 
 import logging
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+from msgspec.structs import replace
 
 from driftrec.store.blobs import Blobs
 from driftrec.store.format import (
     MANIFESTS,
     VERSION,
     Chain,
+    Chunk,
     DamagedError,
     Manifest,
     piece_of,
@@ -23,6 +27,9 @@ from driftrec.tables.stored import Stateful, leaves
 Root = TypeVar("Root", bound=Stateful)
 
 _LOG = logging.getLogger(__name__)
+_LEAST_RELOAD_SECONDS = 5.0
+_RELOAD_SHARE = 0.05
+"""Of its time, what a follower spends on finding out whether damage has gone."""
 
 
 def read_manifest(blobs: Blobs) -> Manifest | None:
@@ -54,6 +61,27 @@ class Migrator(Protocol):
         """Whether the chain's format did not have this path."""
 
 
+class _Loaded(NamedTuple, Generic[Root]):
+    root: Root
+    chain: Chain
+    stamp: str
+    saved_at: float
+    migrator: Migrator
+
+
+class _Damage(NamedTuple):
+    """Deltas cannot mend damage, so only a new base, an erasure or time is worth another load."""
+
+    cause: str
+    seen_in: tuple[int, str, int]
+    retry_at: float
+
+
+def _base_and_erasures(manifest: Manifest) -> tuple[int, str, int]:
+    chain = manifest.chains[-1]
+    return chain.base, chain.stamp, len(manifest.erasures)
+
+
 class Follower(Generic[Root]):
     """A copy of the stored state that `poll` keeps up to date, at the cost of what has changed.
 
@@ -74,9 +102,11 @@ class Follower(Generic[Root]):
         self.root: Root | None = None
         """None until there is a state. A full load replaces it with another object."""
         self.manifest: Manifest | None = None
-        """The one last followed."""
+        """The one last followed. Its `saved_at` is that of `root`, even after a fallback."""
         self.chain = Chain(0, 0, "")
         """The pieces that `root` stands for."""
+        self.fallback: Chain | None = None
+        """While there is damage: the newest stored pieces that are whole, if any are."""
         self._blobs = blobs
         self._make = make
         self._make_migrator = migrator
@@ -84,12 +114,18 @@ class Follower(Generic[Root]):
         self._announce = announce
         self._lock = lock or nullcontext()
         self._stamp = ""
-        self._fell_back_in: tuple[str, int] | None = None
+        self._saved_at = 0.0
+        self._damage: _Damage | None = None
 
     @property
     def fell_back(self) -> bool:
         """Whether damage keeps `root` behind the manifest."""
-        return self._fell_back_in is not None
+        return self._damage is not None
+
+    @property
+    def damage(self) -> str | None:
+        """What is damaged, while `fell_back`."""
+        return self._damage.cause if self._damage else None
 
     def poll(self) -> bool:
         """Returns whether `root` changed. If nothing is new, this costs one small read.
@@ -100,7 +136,8 @@ class Follower(Generic[Root]):
         before = self.root, self._stamp
         while (manifest := read_manifest(self._blobs)) and not self._reach(manifest):
             pass
-        self.manifest = manifest or self.manifest
+        if manifest:
+            self.manifest = replace(manifest, saved_at=self._saved_at)
         return before != (self.root, self._stamp)
 
     def repair(self, root: Root, manifest: Manifest) -> None:
@@ -108,13 +145,14 @@ class Follower(Generic[Root]):
 
     def _reach(self, manifest: Manifest) -> bool:
         """False if the writer has meanwhile removed the pieces that this manifest names."""
-        # Deltas cannot mend damage, so then only a new base or erasure is worth another load.
-        if self._fell_back_in == (manifest.chains[-1].stamp, len(manifest.erasures)):
-            return True
-        if self.root is not None and not self.fell_back:
+        if damage := self._damage:
+            is_same = damage.seen_in == _base_and_erasures(manifest)
+            return (is_same and time.monotonic() < damage.retry_at) or self._load(manifest)
+        if self.root is not None:
             with suppress(DamagedError):
                 self._apply_deltas(self.root, manifest)
             if self._stamp == manifest.stamp:
+                self._saved_at = manifest.saved_at
                 return True
         return self._load(manifest)
 
@@ -132,45 +170,77 @@ class Follower(Generic[Root]):
                         announce_restored(root, update.paths)
                 self.chain = chain._replace(last=self.chain.last + 1)
                 self._stamp = chunks[0].stamp
+                self._saved_at = chunks[0].saved_at
 
     def _load(self, manifest: Manifest) -> bool:
+        began = time.monotonic()
         chains = list(manifest.chains)
-        location = self._blobs.location
-        while chains:
-            chain = chains.pop()
-            root = self._make(manifest)
-            piece = chain.base
+        faults = []
+        loaded = None
+        while chains and not loaded:
             try:
-                migrator, stamp = self._load_base(root, piece)
-                for piece in range(chain.base + 1, chain.last + 1):
-                    for chunk in read_piece(self._blobs, piece, stamp):
-                        Update(root, migrator.parts(chunk.parts)).apply()
-                    stamp = chunk.stamp
+                loaded = self._load_chain(manifest, chains)
             except DamagedError as error:
                 newer = read_manifest(self._blobs)
                 if not newer or newer.chains[0].base != manifest.chains[0].base:
                     return False
-                _LOG.error("%s is damaged: %s. Trying the checkpoint before.", location, error)
-                if piece > chain.base:
-                    chains.append(chain._replace(last=piece - 1))
-                continue
-            self._fell_back_in = None
-            if chain != manifest.chains[-1]:
-                self._fell_back_in = manifest.chains[-1].stamp, len(manifest.erasures)
-            if self._announce or self.fell_back:
-                announce_restored(root)
-            if self.fell_back:
-                self.repair(root, manifest)
-            with self._lock:
-                self.root = root
-                self.chain = chain
-                self._stamp = stamp
-                self._migrator = migrator
+                faults.append(f"{self._blobs.location} is damaged: {error}.")
+                if not self._damage:
+                    _LOG.error("%s Trying the checkpoint before.", faults[-1])
+        if loaded and not faults:
+            if self._announce:
+                announce_restored(loaded.root)
+            self._use(loaded._replace(saved_at=manifest.saved_at))
+            self._damage = None
+            self.fallback = None
             return True
-        raise DamagedError(f"{location} has no whole checkpoint left. Use a new --state.")
+        self._fall_back(manifest, loaded)
+        pause = max((time.monotonic() - began) / _RELOAD_SHARE, _LEAST_RELOAD_SECONDS)
+        self._damage = _Damage(faults[0], _base_and_erasures(manifest), time.monotonic() + pause)
+        return True
 
-    def _load_base(self, root: Root, piece: int) -> tuple[Migrator, str]:
-        """Returns what reads the deltas that follow, and the stamp that they start from."""
+    def _fall_back(self, manifest: Manifest, loaded: _Loaded[Root] | None) -> None:
+        """To what could be loaded, unless the copy in memory is as new."""
+        if loaded and (self.root is None or loaded.chain.last > self.chain.last):
+            announce_restored(loaded.root)
+            self.repair(loaded.root, manifest)
+            self._use(loaded)
+        elif self.root is not None:
+            if not self._damage or self._damage.seen_in != _base_and_erasures(manifest):
+                with self._lock:
+                    if not self._announce:
+                        announce_restored(self.root)
+                    self.repair(self.root, manifest)
+        else:
+            location = self._blobs.location
+            raise DamagedError(f"{location} has no whole checkpoint left. Use a new --state.")
+        self.fallback = loaded.chain if loaded else None
+
+    def _use(self, loaded: _Loaded[Root]) -> None:
+        with self._lock:
+            self.root = loaded.root
+            self.chain = loaded.chain
+            self._stamp = loaded.stamp
+            self._saved_at = loaded.saved_at
+            self._migrator = loaded.migrator
+
+    def _load_chain(self, manifest: Manifest, chains: list[Chain]) -> _Loaded[Root]:
+        """Takes the last of `chains`. If a delta is damaged, it puts back the pieces before it."""
+        chain = chains.pop()
+        root = self._make(manifest)
+        migrator, chunk = self._load_base(root, chain.base)
+        for piece in range(chain.base + 1, chain.last + 1):
+            parent = chunk.stamp
+            try:
+                for chunk in read_piece(self._blobs, piece, parent):
+                    Update(root, migrator.parts(chunk.parts)).apply()
+            except DamagedError:
+                chains.append(chain._replace(last=piece - 1))
+                raise
+        return _Loaded(root, chain, chunk.stamp, chunk.saved_at, migrator)
+
+    def _load_base(self, root: Root, piece: int) -> tuple[Migrator, Chunk]:
+        """Returns what reads the deltas that follow, and the base's last chunk."""
         unfilled = {leaf.path for leaf in leaves(root)}
         for chunk in read_piece(self._blobs, piece, ""):
             if chunk.number == 0:
@@ -181,4 +251,4 @@ class Follower(Generic[Root]):
             update.apply()
             unfilled -= update.paths
         refuse([f"it lacks {path}" for path in sorted(unfilled) if not migrator.is_added(path)])
-        return migrator, chunk.stamp
+        return migrator, chunk

@@ -20,7 +20,8 @@ from driftrec.store.format import (
     read,
 )
 from driftrec.store.parts import PART_BYTES, Changes, Part
-from driftrec.store.schema import schema_of
+from driftrec.store.schema import IncompatibleError, schema_of
+from driftrec.store.scrubbing import Scrubber
 from driftrec.tables.stored import Stateful
 
 _LEAST_DELTA_BYTES = 2**16
@@ -58,6 +59,7 @@ class Saver:
         """
         self.manifest = manifest
         self.bytes_written = 0
+        self.scrubber = Scrubber(blobs)
         self._blobs = blobs
         self._changes = Changes(root)
         self._schema = schema_of(root)
@@ -66,6 +68,7 @@ class Saver:
         self._published = True
         self._tidy = False
         if self._in_step:
+            self.scrubber.adopt(manifest.chains[-1])
             for _ in self._changes.parts(everything=True):
                 pass
             self._changes.saved()
@@ -93,7 +96,7 @@ class Saver:
                 self.manifest.stamp,
                 self.manifest.last,
             )
-        except DamagedError:
+        except (DamagedError, IncompatibleError):  # a newer trainer would have fenced us off
             self._in_step = False
         return self._in_step
 
@@ -103,7 +106,7 @@ class Saver:
             self._compact()
 
     def purge(self) -> None:
-        """Leave no trace of erased users: two new bases, so that there is one to fall back to."""
+        """Leave no erased user and no damage: two new bases, so that one is a fallback."""
         self.save()
         if self.manifest.last > self.manifest.chains[-1].base:
             self._compact()
@@ -122,13 +125,15 @@ class Saver:
         old = self.manifest
         piece = old.last + 1
         parent = "" if as_base else old.stamp
-        size = 0
+        saved_at = time.time()
+        sizes = {}
         for number, (parts, is_last) in enumerate(_grouped(self._changes.parts(as_base))):
             schema = self._schema if as_base and number == 0 else None
-            blob = pack(Chunk(stamp, parent, number, is_last, parts, VERSION, schema))
+            blob = pack(Chunk(stamp, parent, number, is_last, parts, VERSION, schema, saved_at))
             self._blobs.put(chunk_name(piece, number), blob)
-            size += len(blob)
-        new = replace(old, format=VERSION, stamp=stamp, saved_at=time.time())
+            sizes[chunk_name(piece, number)] = len(blob)
+        size = sum(sizes.values())
+        new = replace(old, format=VERSION, stamp=stamp, saved_at=saved_at)
         if as_base:
             fallback = [self._whole] if self._whole else old.chains[-1:]
             new.chains = [*fallback, Chain(piece, piece, stamp)]
@@ -141,6 +146,7 @@ class Saver:
         self.manifest = new
         self._in_step = self._published = False
         self._publish(new)
+        self.scrubber.note_written(new.chains[-1], sizes)
         self._changes.saved()
         self._in_step = True
         self._tidy = not as_base

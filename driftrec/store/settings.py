@@ -18,6 +18,9 @@ class CheckpointSettings(BaseModel):
         ge=0,
         description="Most seconds from an erasure until the store holds nothing of the user.",
     )
+    scrub_rate: float = Field(
+        4, gt=0, description="Most megabytes a second that are read back to look for damage."
+    )
     lease: float = Field(
         10, ge=0.5, description="Seconds after which a standby takes over on Redis."
     )

@@ -15,14 +15,14 @@ class LocalRedis(LocalServer):
         self._program = find_program("redis-server", "redis-server")
         super().__init__()
         self._arguments = arguments
-        [self._port] = free_ports(1)
-        self.address = f"redis://{LOOPBACK}:{self._port}"
+        [self.port] = free_ports(1)
+        self.address = f"redis://{LOOPBACK}:{self.port}"
 
     def _command(self) -> list[str]:
         return [
             self._program,
             *("--bind", LOOPBACK),
-            *("--port", str(self._port)),
+            *("--port", str(self.port)),
             *("--appendonly", "yes"),
             *("--save", ""),
             *self._arguments,

@@ -1,5 +1,6 @@
 """Whatever is saved comes back, whichever write fails and whichever blob is damaged."""
 
+import math
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from driftrec.consumers.spare_memory import release_spare_memory
 from driftrec.errors import DriftrecError, UnavailableError
 from driftrec.state.migrations import Migrator
 from driftrec.store import format as layout
-from driftrec.store import parts, saving
+from driftrec.store import loading, parts, saving
 from driftrec.store.format import Manifest
 from driftrec.store.loading import Follower, read_manifest
 from driftrec.store.parts import digest
@@ -21,6 +22,7 @@ from driftrec.store.saving import Saver
 from driftrec.tables import dirty
 from driftrec.tables.rows import Rows
 from driftrec.tables.stored import Stateful, stored
+from infra.services.commands import eventually
 
 
 class MemoryBlobs:
@@ -57,6 +59,9 @@ class MemoryBlobs:
 
     def names(self):
         return self._call(lambda: list(self.blobs))
+
+    def sizes(self, names):
+        return self._call(lambda: [len(self.blobs.get(name, b"")) for name in names])
 
     @property
     def size(self):
@@ -179,17 +184,102 @@ def test_a_failed_save_leaves_the_old_state_or_the_new(steps):
     assert digest(loaded(blobs).root) == digest(model)
 
 
-@given(st.data(), st.sampled_from(["flip", "cut", "drop"]))
-def test_any_one_damaged_blob_leaves_an_earlier_checkpoint(data, harm):
-    blobs, _, _, digests = started(saves=data.draw(st.integers(20, 40)))
-    name = data.draw(st.sampled_from(sorted(blobs.blobs)))
+def spoil(blobs, name, data, harm):
     blob = bytearray(blobs.blobs.pop(name))
     place = data.draw(st.integers(12, len(blob) - 1))  # past the format version
     blob[place] ^= 1
     if harm != "drop":
         blobs.blobs[name] = bytes(blob if harm == "flip" else blob[:place])
+
+
+harms = st.sampled_from(["flip", "cut", "drop"])
+
+
+@given(st.data(), harms)
+def test_any_one_damaged_blob_leaves_an_earlier_checkpoint(data, harm):
+    blobs, _, _, digests = started(saves=data.draw(st.integers(20, 40)))
+    spoil(blobs, data.draw(st.sampled_from(sorted(blobs.blobs))), data, harm)
     found = loaded(blobs)
     assert digest(found.root) in (digests if found.fell_back else digests[-1:])
+
+
+def current_chunks(blobs, saver):
+    base = saver.manifest.chains[-1].base
+    return sorted(name for name in blobs.blobs if (layout.piece_of(name) or 0) >= base)
+
+
+@given(st.data(), harms, st.booleans())
+def test_a_writer_finds_any_damage_to_its_chain_and_mends_it(data, harm, restarts):
+    blobs, model, saver, _ = started(saves=data.draw(st.integers(1, 30)))
+    if restarts:
+        saver = Saver(blobs, model, saver.manifest, in_step=True)
+    saver.scrubber.check_sizes()
+    saver.scrubber.check_contents(math.inf)
+    spoil(blobs, data.draw(st.sampled_from(current_chunks(blobs, saver))), data, harm)
+    with pytest.raises(layout.DamagedError):
+        saver.scrubber.check_sizes()
+        assert harm == "flip", "the sizes alone show the others"
+        for _ in blobs.blobs:
+            saver.scrubber.check_contents(1)
+    saver.purge()
+    spoil(blobs, current_chunks(blobs, saver)[0], data, harm)
+    assert digest(loaded(blobs).root) == digest(model), "there is a fallback again"
+
+
+def test_each_look_for_damage_is_bounded_and_all_blobs_get_their_turn():
+    blobs, _, saver, _ = started(saves=1, rows=2000)
+    chunks = current_chunks(blobs, saver)
+    blobs.reads = []
+    for step in range(len(chunks)):
+        saver.scrubber.check_contents(1)
+        assert blobs.reads == ["manifest-copy", *chunks[: step + 1]]
+    del blobs.blobs[chunks[0]]
+    with pytest.raises(layout.DamagedError, match=chunks[0]):
+        for _ in chunks:
+            saver.scrubber.check_sizes(1)
+
+
+def test_a_writer_outlives_a_flipped_bit_in_the_version_of_its_manifest():
+    blobs, model, saver, _ = started(saves=2)
+    manifest = bytearray(blobs.blobs["manifest"])
+    manifest[9] ^= 1
+    blobs.blobs["manifest"] = bytes(manifest)
+    saver.save()
+    assert digest(loaded(blobs).root) == digest(model)
+
+
+@pytest.mark.parametrize("has_fallback", [False, True])
+def test_a_follower_never_steps_back_and_tells_the_age_of_what_it_has(has_fallback):
+    blobs, model, saver, _ = started(saves=1, rows=2000)
+    if has_fallback:
+        saver.purge()
+    model.sums += 1
+    saver.save()
+    follower = loaded(blobs)
+    had = digest(model), saver.manifest.saved_at
+    model.sums += 1
+    saver.save()
+    newest = layout.chunk_name(saver.manifest.last, 0)
+    del blobs.blobs[newest]
+    assert loaded(blobs).manifest.saved_at == had[1]
+    del blobs.blobs[current_chunks(blobs, saver)[0]]
+    follower.poll()
+    assert (digest(follower.root), follower.manifest.saved_at) == had
+    assert "is damaged" in follower.damage
+    assert bool(follower.fallback) == has_fallback
+
+
+def test_a_follower_gets_well_when_a_blob_can_be_read_again(monkeypatch):
+    monkeypatch.setattr(loading, "_LEAST_RELOAD_SECONDS", 0)
+    blobs, model, saver, _ = started(saves=2, rows=2000)
+    name = layout.chunk_name(saver.manifest.last, 0)
+    blob = blobs.blobs.pop(name)
+    follower = loaded(blobs)
+    assert follower.fell_back
+    blobs.blobs[name] = blob
+    eventually(follower.poll)
+    assert (follower.damage, digest(follower.root)) == (None, digest(model))
+    assert follower.manifest.saved_at == saver.manifest.saved_at
 
 
 def test_a_fallback_is_loud_and_keeps_the_whole_chain_for_the_next_one(caplog):

@@ -61,11 +61,11 @@ class Writer:
         self.blobs, self.state = blobs, SavedState(settings)
         assert blobs.acquire()
         manifest = Manifest(topic=topic, settings=recorded_settings(settings))
-        self._saver = Saver(blobs, self.state, manifest)
+        self.saver = Saver(blobs, self.state, manifest)
 
     def learn(self, *batches):
         self.state.loop.process(joined(list(batches)))
-        self._saver.save()
+        self.saver.save()
         return self
 
 
