@@ -104,7 +104,7 @@ def _serve_an_empty_route() -> None:
     """With the same server settings as ours, and no middleware or JSON."""
     from fastapi import FastAPI, Response
 
-    from driftrec.serving.server import listening
+    from driftrec.ports import listening
 
     app = FastAPI()
 

@@ -68,8 +68,8 @@ def train(
     trainer = Trainer(settings, cluster, topic, blobs, options, partial(tell_news, _LOG.info))
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: trainer.stop.set())
-    with serve_probes(trainer, metrics_host, metrics_port) as port:
-        _LOG.info("Metrics are at http://%s:%s/metrics", metrics_host, port)
+    with serve_probes(trainer, metrics_host, metrics_port) as url:
+        _LOG.info("Metrics are at %s/metrics", url)
         report = trainer.run(until_idle)
     if report:
         print_result(report, as_json)

@@ -1,60 +1,46 @@
 """A trainer's HTTP side: `/metrics`, `/healthz` and `/readyz`."""
 
-import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any
-from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
-from prometheus_client import CollectorRegistry, make_wsgi_app
-from prometheus_client.exposition import ThreadingWSGIServer
+from prometheus_client import CollectorRegistry, make_asgi_app
+from starlette.responses import PlainTextResponse
+from starlette.types import Receive, Scope, Send
 
 from driftrec.consumers.metrics import observe
 from driftrec.consumers.trainer import Trainer
 from driftrec.errors import DriftrecError
-from driftrec.ports import listen_on
+from driftrec.ports import listen_on, listening
 
 USUAL_PORT = 9464
-
-
-class _QuietHandler(WSGIRequestHandler):
-    def log_message(self, *_: Any) -> None:
-        pass
+MOST_CONNECTIONS = 64
 
 
 @contextmanager
-def serve_probes(trainer: Trainer, host: str, port: int | None) -> Iterator[int]:
-    """Yields the port. Without one it takes the usual port, or any other if that is in use."""
+def serve_probes(trainer: Trainer, host: str, port: int | None) -> Iterator[str]:
+    """Yields the URL. Without a port it takes the usual one, or any other if that is in use."""
     registry = CollectorRegistry()
     observe(trainer, registry)
-    metrics = make_wsgi_app(registry)
+    metrics = make_asgi_app(registry)
     status = trainer.status
 
-    def application(request: dict[str, Any], respond: Any) -> Iterable[bytes]:
-        path = request["PATH_INFO"]
-        if path == "/metrics":
-            return metrics(request, respond)
+    async def application(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"] == "/metrics":
+            return await metrics(scope, receive, send)
         starting = "starting" if status.role == "starting" else None
         trouble = status.kafka_trouble or status.store_trouble or starting
         code, text = {
-            "/healthz": ("200 OK", "alive"),
-            "/readyz": ("503 Service Unavailable", trouble) if trouble else ("200 OK", status.role),
-        }.get(path, ("404 Not Found", "Try /metrics, /healthz or /readyz."))
-        respond(code, [("Content-Type", "text/plain; charset=utf-8")])
-        return [f"{text}\n".encode()]
+            "/healthz": (200, "alive"),
+            "/readyz": (503, trouble) if trouble else (200, status.role),
+        }.get(scope["path"], (404, "Try /metrics, /healthz or /readyz."))
+        return await PlainTextResponse(f"{text}\n", code)(scope, receive, send)
 
-    def listen(port: int) -> WSGIServer:
-        try:
-            return make_server(host, port, application, ThreadingWSGIServer, _QuietHandler)
-        except OSError as error:
-            raise DriftrecError(
-                f"Cannot serve metrics on {host}:{port}: {error.strerror}. "
-                "Choose another --metrics-port."
-            ) from None
+    with ExitStack() as stack:
 
-    with listen_on(listen, port, USUAL_PORT) as server:
-        threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
-        try:
-            yield server.server_port
-        finally:
-            server.shutdown()
+        def listen(port: int) -> str:
+            try:
+                return stack.enter_context(listening(application, host, port, MOST_CONNECTIONS))
+            except DriftrecError as error:
+                raise DriftrecError(f"{error} Choose another --metrics-port.") from None
+
+        yield listen_on(listen, port, USUAL_PORT)

@@ -1,10 +1,11 @@
 """The files of the live page. It gets its figures from the API, like any other client."""
 
+from functools import cache
 from importlib.resources import files
+from mimetypes import guess_type
 from pathlib import Path
 
-from fastapi import APIRouter, HTTPException
-from fastapi.responses import FileResponse
+from fastapi import APIRouter, HTTPException, Response
 
 _HEADERS = {
     # Plotly writes its styles into the page.
@@ -20,16 +21,17 @@ def page_routes() -> APIRouter:
     paths = {path.name: path for path in Path(__file__).with_name("page").iterdir()}
     paths["plotly.min.js"] = Path(str(files("plotly") / "package_data" / "plotly.min.js"))
 
+    # All answers share one copy, which clients that never read it would otherwise multiply.
+    contents = cache(Path.read_bytes)
+
     @router.get("/page/{name}")
-    async def page_file(name: str) -> FileResponse:
+    async def page_file(name: str) -> Response:
         if name not in paths:
             raise HTTPException(404)
-        response = FileResponse(paths[name], headers=_HEADERS)
-        response.chunk_size = 2**23  # each chunk waits for the GIL, which the demo's trainer shares
-        return response
+        return Response(contents(paths[name]), headers=_HEADERS, media_type=guess_type(name)[0])
 
     @router.get("/")
-    async def page() -> FileResponse:
+    async def page() -> Response:
         return await page_file("index.html")
 
     return router

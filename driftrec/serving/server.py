@@ -1,15 +1,12 @@
 """Running the API in this process."""
 
-import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-import uvicorn
-from starlette.types import ASGIApp
-
 from driftrec.errors import DriftrecError, UnavailableError
 from driftrec.kafka.cluster import Cluster
+from driftrec.ports import listening
 from driftrec.serving.access import Access
 from driftrec.serving.app import make_app
 from driftrec.serving.replica import Replica
@@ -54,32 +51,3 @@ def serving(
             stop.set()
             for thread in threads:
                 thread.join(2)  # a question to a server that is away can take longer
-
-
-@contextmanager
-def listening(app: ASGIApp, host: str, port: int) -> Iterator[str]:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family, backlog=2048)
-    except OSError as error:
-        raise DriftrecError(f"Cannot listen on {host}:{port}: {error.strerror}.") from None
-    config = uvicorn.Config(
-        app,
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        access_log=False,  # URLs hold user ids
-        proxy_headers=False,
-        server_header=False,
-        timeout_graceful_shutdown=15,
-    )
-    server = uvicorn.Server(config)
-    thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
-    with listener:
-        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        thread.start()
-        try:
-            yield url
-        finally:
-            server.should_exit = True
-            thread.join()
