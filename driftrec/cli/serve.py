@@ -24,6 +24,10 @@ def serve(
         str | None,
         Option(envvar="DRIFTREC_TOKEN", help="What clients must send. Needed beyond loopback."),
     ] = None,
+    read_token: Annotated[
+        str | None,
+        Option(envvar="DRIFTREC_READ_TOKEN", help="For a shop's pages: it only reads lists."),
+    ] = None,
     open_to_anyone: Annotated[
         bool, Option("--open-to-anyone", help="Let all who can reach the address read and write.")
     ] = False,
@@ -43,7 +47,7 @@ def serve(
 
     settings = load_settings(config, assignments or ())
     stop = threading.Event()
-    access = Access(token, open_to_anyone, tuple(allow_host or ()))
+    access = Access(token, open_to_anyone, tuple(allow_host or ()), read_token)
     cluster = Cluster(brokers, settings.kafka) if brokers else None
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())

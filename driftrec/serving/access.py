@@ -11,6 +11,14 @@ from driftrec.errors import DriftrecError
 Refusal = tuple[int, str]
 
 _READING = ("GET", "HEAD")
+_PUBLIC = ("/", "/healthz", "/readyz", "/metrics")
+_FOR_READ_TOKEN = {
+    "/v1/recommendations": ("GET", "POST"),
+    "/v1/predictions": ("GET", "POST"),
+    "/v1/similar": ("GET",),
+    "/v1/items": ("GET",),
+}
+"""What a shop's page shows. Its token is no secret, so a new route is closed to it by default."""
 
 
 def is_loopback(host: str) -> bool:
@@ -39,6 +47,13 @@ def _is_cross_site(headers: Mapping[bytes, bytes]) -> bool:
     return origin is not None and origin.partition(b"://")[2] != headers.get(b"host")
 
 
+def _bears(headers: Mapping[bytes, bytes], token: str | None) -> bool:
+    if not token:
+        return False
+    scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
+    return scheme.lower() == b"bearer" and secrets.compare_digest(given, token.encode())
+
+
 @dataclass(frozen=True)
 class Access:
     """The rules for who may call the API."""
@@ -48,28 +63,44 @@ class Access:
     """Whether anyone who can reach the address may read and write."""
     hosts: tuple[str, ...] = ()
     """Names by which browsers may reach a server that has no token."""
+    read_token: str | None = field(default=None, repr=False)
+    """It gives lists, predictions and items, also to pages of other origins."""
+
+    @property
+    def tokens(self) -> list[str]:
+        return [token for token in (self.token, self.read_token) if token]
 
     def check_address(self, host: str) -> None:
-        if self.token and self.open:
+        if self.tokens and self.open:
             raise DriftrecError("Give a token or --open-to-anyone, not both.")
-        if self.token and not all("!" <= letter <= "~" for letter in self.token):
-            raise DriftrecError("The token must be printable ASCII without spaces.")
-        if not (is_loopback(host) or self.token or self.open):
+        if not all("!" <= letter <= "~" for token in self.tokens for letter in token):
+            raise DriftrecError("A token must be printable ASCII without spaces.")
+        if self.token and self.token == self.read_token:
+            raise DriftrecError("The read token must differ from the token, or it could erase.")
+        if not (is_loopback(host) or self.tokens or self.open):
             raise DriftrecError(
                 f"On {host or 'every address'}, other machines could read histories and erase "
                 "users. Set DRIFTREC_TOKEN, or add --open-to-anyone."
             )
 
-    def refusal(self, method: str, headers: Mapping[bytes, bytes], public: bool) -> Refusal | None:
-        """`public` says that the route shows nothing of users or items."""
+    def has_read_token(self, headers: Mapping[bytes, bytes]) -> bool:
+        return _bears(headers, self.read_token)
+
+    def allows_preflight(self, method: str, path: str) -> bool:
+        """A browser asks without the token whether a page of another origin may send it."""
+        return method == "OPTIONS" and bool(self.read_token) and path in _FOR_READ_TOKEN
+
+    def refusal(self, method: str, path: str, headers: Mapping[bytes, bytes]) -> Refusal | None:
+        is_public = path in _PUBLIC or path.startswith("/page/")
+        if not is_public and self.has_read_token(headers):
+            if method in _FOR_READ_TOKEN.get(path, ()):
+                return None
+            return 403, "The read token only reads lists, predictions and items."
         if method not in _READING and _is_cross_site(headers):
             return 403, "Other web sites may not send this request."
-        if public:
+        if is_public or _bears(headers, self.token):
             return None
-        if self.token:
-            scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
-            if scheme.lower() == b"bearer" and secrets.compare_digest(given, self.token.encode()):
-                return None
+        if self.token or self.read_token:
             return 401, "Send the token, as in Authorization: Bearer TOKEN."
         # An open server has names that we cannot know. Only a browser's write has an origin.
         if self.open and b"origin" not in headers:

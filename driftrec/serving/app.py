@@ -12,6 +12,7 @@ from driftrec.errors import DriftrecError, UnavailableError
 from driftrec.serving.access import Access
 from driftrec.serving.live_page import page_routes
 from driftrec.serving.middleware import Middleware
+from driftrec.serving.parsing import operations
 from driftrec.serving.reads import encode, read_routes
 from driftrec.serving.schemas import Problem
 from driftrec.serving.service import Service
@@ -66,9 +67,9 @@ def make_app(service: Service, access: Access) -> Middleware:
     for kind in (DriftrecError, RequestValidationError):
         app.add_exception_handler(kind, _explain)
     description = app.openapi()
-    if access.token:
+    if access.tokens:
         description["components"]["securitySchemes"] = {
             "token": {"type": "http", "scheme": "bearer"}
         }
         description["security"] = [{"token": []}]
-    return Middleware(app, service, access, set(description["paths"]))
+    return Middleware(app, service, access, operations(description["paths"]))

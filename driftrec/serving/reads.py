@@ -4,11 +4,12 @@ from typing import Annotated, Any
 
 import msgspec
 import pyarrow as pa
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from driftrec.queries.answers import Item, Recommendations, User
 from driftrec.queries.queries import Queries
 from driftrec.queries.status import History, make_history
+from driftrec.serving.parsing import StrictRoute
 from driftrec.serving.schemas import (
     Id,
     Length,
@@ -32,7 +33,7 @@ def _json(answer: Any) -> Response:
 
 
 def read_routes(service: Service) -> APIRouter:
-    router = APIRouter(prefix="/v1", tags=["read"])
+    router = APIRouter(prefix="/v1", tags=["read"], route_class=StrictRoute)
     ask = service.replica.ask
 
     def predictions(pairs: list[Pair]) -> list[Prediction]:
@@ -41,14 +42,16 @@ def read_routes(service: Service) -> APIRouter:
         return list(map(Prediction, users, items, *(column.tolist() for column in predicted)))
 
     @router.get("/recommendations", response_model=Recommendations)
-    async def recommend(request: Annotated[RecommendationRequest, Query()]) -> Response:
+    async def recommend(
+        request: Annotated[RecommendationRequest, Query()], http: Request
+    ) -> Response:
         """For a user, for a visitor's recent items, or else what is trending."""
-        return _json(service.recommend(request))
+        return _json(service.recommend(request, http["has_read_token"]))
 
     @router.post("/recommendations", response_model=Recommendations)
-    async def recommend_from_body(request: RecommendationRequest) -> Response:
+    async def recommend_from_body(request: RecommendationRequest, http: Request) -> Response:
         """The same, for lists that are too long for a URL."""
-        return _json(service.recommend(request))
+        return _json(service.recommend(request, http["has_read_token"]))
 
     @router.get("/predictions", response_model=Prediction)
     async def predict(pair: Annotated[Pair, Query()]) -> Response:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 
+from fastapi import HTTPException
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
@@ -41,7 +42,9 @@ class Service(Collector):
         )
         self._lists = {strategy: lists.labels(strategy) for strategy in STRATEGIES}
 
-    def recommend(self, request: RecommendationRequest) -> Recommendations:
+    def recommend(self, request: RecommendationRequest, has_read_token: bool) -> Recommendations:
+        if has_read_token and request.user is not None and request.repeats is not None:
+            raise HTTPException(403, "With the read token, `repeats` would show a user's history.")
         answer = self.replica.ask(Queries.recommend, **vars(request))
         self._lists[answer.strategy].inc()
         return answer

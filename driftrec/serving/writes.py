@@ -1,14 +1,19 @@
 """The routes that send to Kafka. They run in threads, since they wait for its acknowledgement."""
 
+from typing import Annotated
+
 import pyarrow as pa
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter, HTTPException, Query
 
 from driftrec.errors import DriftrecError
 from driftrec.events.batch import Batch, Kind, control_events, erasures, make_batch, now
 from driftrec.events.details import Details, detail_events
 from driftrec.events.times import to_timestamps
-from driftrec.serving.schemas import Accepted, Event, Events, Id, Items
+from driftrec.serving.parsing import StrictRoute
+from driftrec.serving.schemas import Accepted, Event, Events, Id, Items, Many
 from driftrec.serving.writer import KafkaWriter
+
+_Ids = Annotated[Many[Id], Query()]
 
 
 def _event_batch(events: list[Event]) -> Batch:
@@ -25,7 +30,7 @@ def _event_batch(events: list[Event]) -> Batch:
 
 
 def write_routes(writer: KafkaWriter | None) -> APIRouter:
-    router = APIRouter(prefix="/v1", tags=["write"])
+    router = APIRouter(prefix="/v1", tags=["write"], route_class=StrictRoute)
 
     def send(batch: Batch) -> Accepted:
         if not writer:
@@ -45,17 +50,17 @@ def write_routes(writer: KafkaWriter | None) -> APIRouter:
         return send(detail_events(details))
 
     @router.put("/hidden", status_code=202)
-    def hide(item: Id) -> Accepted:
-        """Keep an item out of every list."""
-        return send(control_events(Kind.HIDE, items=[item]))
+    def hide(item: _Ids) -> Accepted:
+        """Keep items out of every list."""
+        return send(control_events(Kind.HIDE, items=item))
 
     @router.delete("/hidden", status_code=202)
-    def unhide(item: Id) -> Accepted:
-        return send(control_events(Kind.UNHIDE, items=[item]))
+    def unhide(item: _Ids) -> Accepted:
+        return send(control_events(Kind.UNHIDE, items=item))
 
     @router.delete("/users", status_code=202)
-    def erase(user: Id) -> Accepted:
-        """Erase a user, and all their events up to now."""
-        return send(erasures([user]))
+    def erase(user: _Ids) -> Accepted:
+        """Erase users, and all their events up to now."""
+        return send(erasures(user))
 
     return router

@@ -121,19 +121,40 @@ def test_a_locked_page_takes_the_token_and_shows_markup_as_text(visit, tmp_path)
         expect(page.locator("#error-chart")).to_be_hidden()
 
 
-def test_a_page_from_another_origin_cannot_write(browser, brokers, topic, tmp_path):
-    (cluster := Cluster(brokers)).ensure_topic(topic)
+@pytest.fixture
+def other_page(browser, tmp_path):
+    """A page of another origin than the API's."""
     handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with (
-        ThreadingHTTPServer(("127.0.0.1", 0), handler) as other,
-        served(open_blobs(tmp_path / "state"), cluster, topic) as client,
-        browser.new_page() as page,
-    ):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as other, browser.new_page() as page:
         threading.Thread(target=other.serve_forever, args=[0.02], daemon=True).start()
         page.goto(f"http://127.0.0.1:{other.server_port}")
         other.shutdown()
+        yield page
+
+
+def test_a_shop_page_gets_lists_with_the_read_token(other_page, tmp_path):
+    blobs = Writer(open_blobs(tmp_path / "state")).learn(tastes()).blobs
+    with served(blobs, access=Access("all", read_token="pages")) as client:
+        client.wait_until_ready()
+        listed, history = other_page.evaluate(
+            """(url) => {
+                const headers = {Authorization: "Bearer pages", "Content-Type": "application/json"};
+                const body = JSON.stringify({user: "u1", n: 3});
+                return Promise.allSettled([
+                    fetch(`${url}/v1/recommendations`, {method: "POST", body, headers}),
+                    fetch(`${url}/v1/users?user=u1`, {headers}),
+                ].map(async (response) => (await response).json()));
+            }""",
+            str(client.base_url).rstrip("/"),
+        )
+    assert (len(listed["value"]["items"]), history["status"]) == (3, "rejected")
+
+
+def test_a_page_from_another_origin_cannot_write(other_page, brokers, topic, tmp_path):
+    (cluster := Cluster(brokers)).ensure_topic(topic)
+    with served(open_blobs(tmp_path / "state"), cluster, topic) as client:
         eventually(lambda: client.put("/v1/hidden", params={"item": "a"}).status_code == 202)
-        page.evaluate(
+        other_page.evaluate(
             """(url) => {
                 const body = JSON.stringify({events: [{user: "u", item: "i"}]});
                 const headers = {"Content-Type": "application/json"};
