@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 
 import msgspec
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from driftrec.errors import DriftrecError, UnavailableError
 from driftrec.events.batch import Batch, with_column
@@ -19,8 +19,9 @@ from driftrec.kafka.cluster import TIMEOUT_SECONDS, Cluster, describe
 from driftrec.kafka.sender import Sender
 from driftrec.sources import Source
 
-# Small segments, because the one being written is never compacted.
-_COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(2**20)}
+# Nothing else, since managed clusters refuse small segments.
+_COMPACTED = {"cleanup.policy": "compact"}
+_FIRST_LOOK = 64
 _SECONDS_TO_COMMIT = 60
 
 
@@ -113,22 +114,34 @@ def _from_event(source: Source, start: int) -> Iterator[Batch]:
 
 
 def _read_bookmark(cluster: Cluster, topic: str, key: bytes) -> Bookmark | None:
+    """From the end backwards: the newest segment is never compacted, and can hold millions."""
+    first, end = (cluster.offsets(topic, range(1), at)[0] for at in ("earliest", "latest"))
+    look = _FIRST_LOOK
+    while not (latest := _last_value(cluster, topic, key, max(end - look, first))):
+        if end - look <= first:
+            return None
+        look *= 16
+    try:
+        return msgspec.json.decode(latest, type=Bookmark)
+    except msgspec.MsgspecError as error:
+        raise DriftrecError(f"The bookmark in {topic} is damaged: {error}.") from None
+
+
+def _last_value(cluster: Cluster, topic: str, key: bytes, start: int) -> bytes | None:
     options = {
         "group.id": topic,
         "enable.auto.commit": False,
         "enable.partition.eof": True,
+        "auto.offset.reset": "earliest",
         "isolation.level": "read_committed",
     }
     latest = None
     with closing(cluster.client(Consumer, options, {"fetch.wait.max.ms": 10})) as consumer:
-        consumer.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
+        consumer.assign([TopicPartition(topic, 0, start)])
         while (message := consumer.poll(TIMEOUT_SECONDS)) is not None and not message.error():
             if message.key() == key:
                 latest = message.value()
     error = None if message is None else message.error()
     if not error or error.code() != KafkaError._PARTITION_EOF:
         raise UnavailableError(f"Cannot read {topic}: {error.str() if error else 'no answer'}.")
-    try:
-        return msgspec.json.decode(latest, type=Bookmark) if latest else None
-    except msgspec.MsgspecError as error:
-        raise DriftrecError(f"The bookmark in {topic} is damaged: {error}.") from None
+    return latest

@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 from confluent_kafka import OFFSET_END, TopicPartition
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, ConfigResource, ConfigSource
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,8 +12,9 @@ from driftrec.events.batch import joined
 from driftrec.generator.settings import GeneratorSettings
 from driftrec.generator.stream import SyntheticStream
 from driftrec.kafka.cluster import Cluster
+from driftrec.kafka.sender import Sender
 from driftrec.producers.replay import Replayer
-from driftrec.producers.resuming import ResumableSender
+from driftrec.producers.resuming import ResumableSender, bookmark_topic
 from driftrec.sources import Source
 from infra.services.commands import Command, eventually
 from tests.support.deployment import events_in, first_events
@@ -92,6 +93,23 @@ def test_a_finished_file_stays_finished_when_retention_took_it(replay, cluster, 
     admin.delete_topics([topic])[topic].result()
     eventually(lambda: not cluster.facts(topic))
     assert replay(file, "--resume").result()["events"] == 70
+
+
+def test_the_bookmarks_need_no_setting_that_a_managed_cluster_refuses(cluster, topic):
+    """So their topic can be long, and the last one may lie far from its end."""
+    sender = ResumableSender(cluster, topic, partitions=1)
+    for _ in sender.committing(SHORT):
+        pass
+    resource = ConfigResource("topic", bookmark_topic(topic))
+    admin = cluster.client(AdminClient, {}, {})
+    entries = admin.describe_configs([resource])[resource].result().values()
+    own = ConfigSource.DYNAMIC_TOPIC_CONFIG.value
+    assert {e.name: e.value for e in entries if e.source == own} == {"cleanup.policy": "compact"}
+    others = Sender(cluster)
+    for _ in range(2000):
+        others.send(bookmark_topic(topic), b"{}", key=b"another topic of this name")
+    others.flush()
+    assert ResumableSender(cluster, topic, partitions=1).found.events == SHORT.total
 
 
 def test_other_events_are_not_taken_for_the_source(replay, cluster, topic, tmp_path):
