@@ -43,7 +43,8 @@ def _trainer_metrics(status: TrainerStatus) -> Iterator[Metric]:
         yield gauge("standby_events", "Events that a standby's copy has learned.", events)
     if status.role != "training":
         return
-    yield gauge("lag_messages", "Messages not yet learned.", status.lag)
+    if (lag := status.lag) is not None:
+        yield gauge("lag_messages", "Messages not yet learned.", lag)
     yield counter("checkpoints", "Checkpoints written.", status.checkpoints)
     yield counter("checkpoint_seconds", "Time spent on checkpoints.", status.checkpoint_seconds)
     yield counter("checkpoint_bytes", "Bytes of checkpoints written.", status.checkpoint_bytes)

@@ -1,6 +1,7 @@
 """Which partitions of a topic and its control topic are read, and from where."""
 
 import logging
+import re
 import threading
 import time
 from concurrent.futures import Future
@@ -20,6 +21,10 @@ _LOG = logging.getLogger(__name__)
 _REFRESH_SECONDS = 2.0
 _WAITING_BYTES = 128 * 2**20
 """About the most that is held, over all partitions, while merging."""
+
+_NO_EPOCH = -1
+_CUT_AT = re.compile(r"truncation detected.*broker end offset is (\d+)")
+"""librdkafka gives this offset only in words."""
 
 _REQUIRED = {
     "enable.auto.commit": False,
@@ -54,6 +59,11 @@ class Assignment:
         self._cluster = cluster
         self._topic = topic
         self._options = options
+        self._epochs = {
+            (name, number): epoch
+            for name, progress in resume.items()
+            for number, epoch in enumerate(progress.epochs)
+        }
         self._questions: dict[str, Future[Any]] = {}
         self._asked_at = time.monotonic()
         for name, progress in resume.items():
@@ -89,6 +99,21 @@ class Assignment:
         """The offset of the next message to be written, by what the broker last said."""
         return self.consumer.get_watermark_offsets(_named(partition), cached=True)[1]
 
+    def epoch(self, partition: Partition) -> int:
+        return self._epochs.get((partition.topic, partition.number), _NO_EPOCH)
+
+    def note_epochs(self, messages: list[Any]) -> None:
+        """Call this with all that the consumer has just given, before any of it is used."""
+        if not messages:
+            return
+        for partition in self.partitions.values():
+            if partition.fetched.skip:
+                self._check_half_learned(partition, messages)
+        # Unlike a message's, this epoch also covers the transaction markers that follow it.
+        for at in self.consumer.position(list(map(_named, self.partitions.values()))):
+            if at.leader_epoch is not None:
+                self._epochs[at.topic, at.partition] = at.leader_epoch
+
     def bound_memory(self) -> None:
         """Pause partitions that are far ahead of the merge."""
         waiting = [(partition, partition.waiting_bytes) for partition in self.partitions.values()]
@@ -103,25 +128,27 @@ class Assignment:
                 self.consumer.pause([_named(partition)])
                 partition.paused = True
 
-    def handle_lost_offset(self, partition: Partition) -> None:
+    def handle_lost_offset(self, partition: Partition, error: str) -> None:
         topic = partition.topic
         number = partition.number
-        wanted = partition.fetched.offset
         self._check_identity(topic, self._cluster.facts(topic))
         first, end = (
-            self._cluster.offsets(topic, range(number, number + 1), at)[0]
+            self._cluster.offsets(topic, range(number, number + 1), at, uncommitted=True)[0]
             for at in ("earliest", "latest")
         )
-        onward = min(max(wanted, first), end)
-        cause = "retention has removed messages unread" if wanted < first else "its log was cut"
-        loss = f"Partition {number} of {topic} no longer has offset {wanted}: {cause}."
-        if not self._options.skip_lost:
-            raise DriftrecError(
-                f"{loss} Add --skip-lost to go on from offset {onward}, or use a new --state."
-            )
-        _LOG.warning("%s Going on from offset %s.", loss, onward)
-        partition.fetched = Position(onward)
+        if partition.fetched.offset < first:
+            self._skip_to(partition, first, "retention has removed messages unread")
+        else:
+            cut = _CUT_AT.search(error)
+            kept = int(cut[1]) if cut else end
+            partition.fetched = partition.position  # what waits may be gone from the log
+            partition.runs.clear()
+            if not cut or partition.fetched > Position(kept):
+                onward = max(min(partition.fetched.offset, kept), first)
+                self._skip_to(partition, onward, "its log was cut")
+        partition.at_end = False
         self.consumer.incremental_unassign([_named(partition)])
+        self._epochs.pop((topic, number), None)
         self._fetch_from([partition])
 
     def commit(self, progress: dict[str, TopicProgress]) -> None:
@@ -138,6 +165,27 @@ class Assignment:
         closing = threading.Thread(target=self.consumer.close, daemon=True)  # it can hang
         closing.start()
         closing.join(3)
+
+    def _check_half_learned(self, partition: Partition, messages: list[Any]) -> None:
+        """The broker vouches for what lies before an offset, but not for the message at it."""
+        place = partition.topic, partition.number, partition.fetched.offset
+        for message in messages:
+            if (message.topic(), message.partition(), message.offset()) == place:
+                if _NO_EPOCH < self.epoch(partition) < (message.leader_epoch() or 0):
+                    self._skip_to(partition, partition.fetched.offset, "its log was cut")
+                return
+
+    def _skip_to(self, partition: Partition, onward: int, cause: str) -> None:
+        loss = (
+            f"Partition {partition.number} of {partition.topic} cannot be read on from offset "
+            f"{partition.fetched.offset}: {cause}."
+        )
+        if not self._options.skip_lost:
+            raise DriftrecError(
+                f"{loss} Add --skip-lost to go on from offset {onward}, or use a new --state."
+            )
+        _LOG.warning("%s Going on from offset %s.", loss, onward)
+        partition.fetched = Position(onward)
 
     def _check_identity(self, topic: str, facts: TopicFacts | None) -> None:
         if facts and self.topic_ids.setdefault(topic, facts.id) != facts.id:
@@ -166,8 +214,12 @@ class Assignment:
         return added
 
     def _fetch_from(self, partitions: list[Partition]) -> None:
+        """Given an epoch, the client asks whether the log was cut before the offset."""
         self.consumer.incremental_assign(
-            [TopicPartition(p.topic, p.number, p.fetched.offset) for p in partitions]
+            [
+                TopicPartition(p.topic, p.number, p.fetched.offset, leader_epoch=self.epoch(p))
+                for p in partitions
+            ]
         )
 
 

@@ -49,8 +49,6 @@ class Polled(NamedTuple):
     offsets: Offsets
     """Just after them."""
     caught_up: bool
-    lag: int
-    """Messages still to come, by what the brokers last said."""
 
 
 class TopicReader:
@@ -110,17 +108,15 @@ class TopicReader:
     def without_polling(self) -> Polled:
         progress = {name: TopicProgress(id_) for name, id_ in self.assignment.topic_ids.items()}
         caught_up = not self._unhandled
-        lag = 0
         for partition in self._partitions.values():
             is_held = self._is_held(partition)
             position = partition.start if is_held else partition.position
             progress[partition.topic].positions.append(position)
+            progress[partition.topic].epochs.append(self.assignment.epoch(partition))
             caught_up &= partition.at_end and (is_held or not partition.runs)
-            if partition.runs or not partition.at_end:
-                lag += max(0, self.assignment.end(partition) - position.offset)
         horizons = self._horizons.ahead_of(progress[self._topic].positions)
         offsets = Offsets(progress, self._mappings[self.watch.proven], horizons)
-        return Polled(NO_EVENTS, offsets, caught_up, lag)
+        return Polled(NO_EVENTS, offsets, caught_up)
 
     def close(self) -> None:
         self.assignment.close()
@@ -148,6 +144,7 @@ class TopicReader:
         consume = self.assignment.consumer.consume
         messages = consume(self._messages_per_poll, 0) or consume(1, 0.05)
         self._is_behind = len(messages) == self._messages_per_poll
+        self.assignment.note_epochs(messages)
         errors = list(filter(Message.error, messages))
         if errors:
             messages = [message for message in messages if not message.error()]
@@ -179,7 +176,7 @@ class TopicReader:
                 partition.fetched = Position(message.offset())
                 self._in_backlog.discard(key)
         elif error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE):
-            self.assignment.handle_lost_offset(self._partitions[key])
+            self.assignment.handle_lost_offset(self._partitions[key], error.str())
         elif error.fatal() or error.code() in _FATAL:
             raise DriftrecError(f"Kafka cannot be read: {error.str()}")
         else:

@@ -9,7 +9,9 @@ from typing import Literal, TypeVar
 
 from prometheus_client import Histogram
 
+from driftrec.consumers.lag import lag_of
 from driftrec.errors import RefusedError, UnavailableError
+from driftrec.kafka.ends import Ends
 from driftrec.loop.prequential import Loop
 from driftrec.state.root import TopicProgress
 
@@ -43,7 +45,8 @@ class TrainerStatus:
     """Those in the copy that a standby holds."""
     kafka_trouble: str | None = None
     store_trouble: str | None = None
-    lag: int = 0
+    ends: dict[str, Ends] = field(default_factory=dict)
+    """Where each topic ended a moment ago."""
     progress: dict[str, TopicProgress] = field(default_factory=dict)
     """How far each topic has been learned."""
     checkpoints: int = 0
@@ -53,6 +56,11 @@ class TrainerStatus:
     fallbacks: int = 0
     repairs: int = 0
     batch_seconds: Histogram = field(default_factory=_batch_histogram)
+
+    @property
+    def lag(self) -> int | None:
+        """Messages not yet learned. None until that is known."""
+        return lag_of(self.progress, self.ends.copy()) if self.ends and self.progress else None
 
 
 class RetryPolicy:

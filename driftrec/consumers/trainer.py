@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from driftrec.compute.ahead import one_ahead
 from driftrec.consumers.checkpoints import Checkpointer
+from driftrec.consumers.lag import watching_ends
 from driftrec.consumers.reader import Polled, ReadOptions, TopicReader
 from driftrec.consumers.status import RetryPolicy, StoppedError, TrainerStatus
 from driftrec.errors import DriftrecError, RefusedError, UnavailableError
@@ -145,7 +146,8 @@ class Trainer:
         checkpointer = Checkpointer(
             settings.checkpoint, state, saver, reader, self.status, self._retries
         )
-        with closing(reader), closing(loop):
+        watch = watching_ends(self._cluster, self._topic, self.status.ends)
+        with closing(reader), closing(loop), watch:
             self.status.role = "training"
             self.status.loop = loop
             _LOG.info("Learning from %s, after %s events.", self._topic, f"{resumed_from:,}")
@@ -174,7 +176,6 @@ class Trainer:
                     checkpointer.note_erasures(news.erasures)
                     self._tell(news)
                     self._retries.fatal = ()
-                self.status.lag = polled.lag
                 self.status.progress = polled.offsets.topics
                 self._retries.note("kafka", reader.trouble)
                 checkpointer.consider(polled)

@@ -25,6 +25,12 @@ TIMEOUT_SECONDS = 10.0
 
 _REFUSALS = (KafkaError._AUTHENTICATION, KafkaError.SASL_AUTHENTICATION_FAILED, KafkaError._SSL)
 _ALL_DOWN = KafkaError._ALL_BROKERS_DOWN
+_PASSING = (
+    KafkaError.REQUEST_TIMED_OUT,
+    KafkaError.NOT_CONTROLLER,
+    KafkaError.BROKER_NOT_AVAILABLE,
+    KafkaError.REPLICA_NOT_AVAILABLE,
+)
 _SECRET = re.compile("password|secret|passphrase|pem|config|key$")
 _LOG = logging.getLogger("librdkafka")
 
@@ -110,13 +116,15 @@ class Cluster:
                 isolation_level=level,
                 request_timeout=TIMEOUT_SECONDS,
             )
-            with suppress(_MissingTopicError):  # a new partition may have no leader yet
+            with suppress(_MissingTopicError):  # a partition is new, or changes its leader
                 found = {p.partition: self._answer(a, topic).offset for p, a in answers.items()}
                 if isinstance(at, int):
                     ends = zip(partitions, self.offsets(topic, partitions, "latest"), strict=True)
                     return [end if found[number] < 0 else found[number] for number, end in ends]
                 return [found[number] for number in partitions]
             time.sleep(0.1)
+            with suppress(KafkaException):  # or it would ask the old leader again
+                self._admin.list_topics(topic, timeout=2)
         raise UnavailableError(f"A partition of {topic} has no leader.")
 
     def _note_error(self, error: KafkaError) -> None:
@@ -146,9 +154,12 @@ class Cluster:
                 KafkaError.UNKNOWN_TOPIC_OR_PART
                 | KafkaError.NOT_LEADER_FOR_PARTITION
                 | KafkaError.LEADER_NOT_AVAILABLE
+                | KafkaError.FENCED_LEADER_EPOCH
+                | KafkaError.UNKNOWN_LEADER_EPOCH
+                | KafkaError.OFFSET_NOT_AVAILABLE
             ):
                 raise _MissingTopicError(f"Topic {topic} is not there.")
-            case code if code > 0 and not error.retriable():
+            case code if code > 0 and not error.retriable() and code not in _PASSING:
                 raise RefusedError(f"Kafka refuses topic {topic}: {error.str()}.")
         cause = self._last_error or error
         words = self._without_secrets(cause.str())

@@ -3,11 +3,11 @@
 import logging
 import threading
 
+from driftrec.consumers.lag import lag_of, read_ends
 from driftrec.errors import DriftrecError, UnavailableError
 from driftrec.events.batch import Batch
 from driftrec.events.validity import refuse_faults
 from driftrec.kafka.cluster import Cluster
-from driftrec.kafka.topics import control_topic
 from driftrec.producers.control import ControlWriter
 from driftrec.serving.replica import Replica
 from driftrec.store.format import Manifest
@@ -72,13 +72,6 @@ class KafkaWriter:
             self._connected.set()
 
     def _measure_lag(self) -> int | None:
-        lag = 0
-        for topic in (self._topic, control_topic(self._topic)):
-            facts = self._cluster.facts(topic)
-            ends = self._cluster.offsets(topic, range(facts.partitions), "latest") if facts else []
-            if not (offsets := self._replica.offsets):
-                return None
-            progress = offsets.topics.get(topic)
-            learned = sum(position.offset for position in progress.positions) if progress else 0
-            lag += max(sum(ends) - learned, 0)
-        return lag
+        ends = read_ends(self._cluster, self._topic)
+        offsets = self._replica.offsets
+        return lag_of(offsets.topics, ends) if offsets else None

@@ -41,7 +41,7 @@ class _From1(Migration):
 
     DROPPED = ("loop.ranking.hidden",)
     ADDED = ("loop.passed_over", "loop.duplicates.*", "loop.rating.start")
-    CHANGED = ("offsets",)  # its new field has a default
+    CHANGED = ("offsets",)  # its new fields have defaults
 
     def convert(self, part: Part) -> Iterable[Part]:
         yield part

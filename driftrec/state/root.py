@@ -34,6 +34,8 @@ class TopicProgress:
 
     id: str
     positions: list[Position] = field(default_factory=list)
+    epochs: list[int] = field(default_factory=list)
+    """The leader epoch of each partition's last fetched message, or -1. It shows a truncation."""
 
 
 @dataclass(frozen=True)

@@ -261,7 +261,7 @@ def test_an_erasure_does_not_wait_for_a_backlog(brokers, cluster, topic, send, i
         ControlWriter(cluster, topic).write(erasures(["u"]))
         eventually(lambda: reader.assignment.refresh() and len(reader.assignment.partitions) == 2)
         eventually(lambda: Kind.ERASE in reader.poll().batch["kind"].to_pylist())
-        assert reader.without_polling().lag > 0
+        assert reader.without_polling().offsets.topics[topic].positions[0].offset < 200
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,6 @@ def test_a_backlog_is_merged_by_time_in_little_memory(cluster, sender, topic, wi
     reader.close()
     assert paused
     assert pa.concat_batches([*batches, polled.batch]).equals(batch)
-    assert polled.lag == 0
 
 
 def test_partitions_added_while_running_are_read(cluster, admin, topic, send):
