@@ -95,6 +95,8 @@ def _loop_metrics(loop: Loop) -> Iterator[Metric]:
         return {"learner": learner, "baseline": baseline}
 
     yield counter("ratings", "Ratings scored.", whole.ratings)
+    absurd = loop.rating.scale.absurd_count if loop.rating else 0
+    yield counter("absurd_ratings", "Ratings left out as far off the scale.", absurd)
     squared = by_model(whole.squared, whole.baseline_squared)
     absolute = by_model(whole.absolute, whole.baseline_absolute)
     yield counter("squared_error", "Sum of squared errors.", squared, "model")

@@ -1,5 +1,6 @@
 """The rating task: its learner and tuner, its baseline, and their errors."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -23,6 +24,12 @@ from driftrec.models.space import Hyperparameters
 from driftrec.tables.stored import Stateful, stored
 from driftrec.tuner.tuner import Tuner
 
+_LOG = logging.getLogger(__name__)
+
+
+def _digits(count: int) -> int:
+    return len(str(count)) if count else 0
+
 
 class Rated(NamedTuple):
     """All that can be known of some events without asking the learner."""
@@ -32,6 +39,8 @@ class Rated(NamedTuple):
     fits: list[tuple[slice, Fit]]
     baseline: Array
     """Its predictions, on the unit scale."""
+    is_unscored: Array
+    """Whether each is a duplicate, or has an absurd rating."""
 
 
 class Predicted(NamedTuple):
@@ -65,7 +74,11 @@ class RatingTask(Stateful):
 
     def __init__(self, settings: LoopSettings) -> None:
         self._start = _Start()
-        self.scale = RatingScale()
+        self.scale = RatingScale(
+            tuple(
+                float(each) for each in settings.input.types.values() if not isinstance(each, str)
+            )
+        )
         self._rehearsing = settings.model.rehearsal > 0
         self._history = History(settings.model.history, random_key(settings.random_seed, "history"))
         self._baseline = Baseline()
@@ -103,12 +116,22 @@ class RatingTask(Stateful):
     def prepare(self, events: Events) -> Rated:
         """This may run while the events before these are being learned."""
         examples = np.empty(len(events.users), EVENT)
-        fits = self.scale.standardise(events.users, events.items, events.ratings, examples)
-        if self._rehearsing:
-            self._history.draw(examples, events.first - self.tuner.origin)
+        absurd_before = self.scale.absurd_count
+        fits, is_absurd = self.scale.standardise(
+            events.users, events.items, events.ratings, examples
+        )
+        if _digits(self.scale.absurd_count) > _digits(absurd_before):
+            _LOG.warning(
+                "Ratings far off the scale, such as %g, are neither learned nor scored: %s so far.",
+                events.ratings[is_absurd][0],
+                f"{self.scale.absurd_count:,}",
+            )
         self._baseline.users.grow(int(events.users.max()) + 1)
         self._baseline.items.grow(int(events.items.max()) + 1)
-        return Rated(examples, fits, self._baseline.learn(examples))
+        baseline = self._baseline.learn(examples, is_absurd)
+        if self._rehearsing:
+            self._history.draw(examples, events.first - self.tuner.origin)
+        return Rated(examples, fits, baseline, events.is_duplicate | is_absurd)
 
     def learn(
         self, events: Events, rated: Rated, predictions: Array
@@ -118,10 +141,10 @@ class RatingTask(Stateful):
         learned = self.tuner.learn(rated.examples, users, items, first)
         if self.member and self.member.active:
             learned = self.member.learn(users, items, rated.examples, rated.fits, learned, first)
-        self._intervals.learn(self.learner.users.size, rated.examples, events.is_duplicate, learned)
+        self._intervals.learn(self.learner.users.size, rated.examples, rated.is_unscored, learned)
         scored = (
             events.ratings,
-            events.is_duplicate,
+            rated.is_unscored,
             rated.examples,
             learned,
             rated.baseline,

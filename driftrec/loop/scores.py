@@ -7,10 +7,14 @@ import numpy as np
 
 from driftrec.compute.jit import Array, kernel
 from driftrec.loop.blocks import Blocks
+from driftrec.models.rating.limits import extent
 from driftrec.models.rating.scale import Fit
 from driftrec.tables.stored import Stateful, stored
 
 BLOCK = 2048
+_TRIAL = 64
+"""An absurd rating among the very first cannot be told at once. If after this many the error is
+more than the scale allows, there was one, and the sums start again."""
 
 
 class Errors(NamedTuple):
@@ -22,7 +26,7 @@ class Errors(NamedTuple):
     baseline_squared: float = 0.0
     baseline_absolute: float = 0.0
     capped_squared: float = 0.0
-    """With absurd ratings brought back to the scale, as the learner sees them."""
+    """With outlying ratings brought back to the scale, as the learner sees them."""
 
     def _mean(self, total: float, power: float) -> float | None:
         return (total / self.ratings) ** power if self.ratings else None
@@ -47,8 +51,9 @@ class Errors(NamedTuple):
 @kernel
 def _score(
     fit: Fit,
+    most_first_error: float,
     ratings: Array,
-    is_duplicate: Array,
+    is_unscored: Array,
     events: Array,
     learned: Array,
     baseline: Array,
@@ -64,7 +69,7 @@ def _score(
         if math.isnan(ratings[index]):
             predictions[index] = math.nan
             continue
-        if is_duplicate[index]:
+        if is_unscored[index]:
             continue
         error = ratings[index] - predictions[index]
         baseline_error = ratings[index] - (fit.centre + fit.spread * baseline[index])
@@ -74,6 +79,8 @@ def _score(
         baseline_squared += baseline_error * baseline_error
         baseline_absolute += abs(baseline_error)
         capped += (fit.spread * (events[index].target - learned[index])) ** 2
+        if count == _TRIAL and not full and squared > count * most_first_error**2:
+            count = squared = absolute = baseline_squared = baseline_absolute = capped = 0.0
         if count == BLOCK:
             block = (
                 index + 1.0,
@@ -113,7 +120,7 @@ class Scores(Stateful):
         first: int,
         fit: Fit,
         ratings: Array,
-        is_duplicate: Array,
+        is_unscored: Array,
         events: Array,
         learned: Array,
         baseline: Array,
@@ -124,10 +131,13 @@ class Scores(Stateful):
         Returns the blocks that this completed, each with the event number at which it ended.
         """
         blocks = np.empty((len(ratings) // BLOCK + 1, 1 + len(Errors._fields)))
+        is_first_block = self.cumulative.ratings < BLOCK
+        most_first_error = 2 * (extent(fit.low, fit.high) or 1) if is_first_block else math.inf
         full = _score(
             fit,
+            most_first_error,
             ratings,
-            is_duplicate,
+            is_unscored,
             events,
             learned,
             baseline,

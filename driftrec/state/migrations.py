@@ -40,7 +40,12 @@ class _From1(Migration):
     """Format 1 recorded no schema, and had a second copy of the catalogue's hidden flags."""
 
     DROPPED = ("loop.ranking.hidden",)
-    ADDED = ("loop.passed_over", "loop.duplicates.*", "loop.rating.start")
+    ADDED = (
+        "loop.passed_over",
+        "loop.duplicates.*",
+        "loop.rating.start",
+        "loop.rating.scale.absurd*",
+    )
     CHANGED = ("offsets",)  # its new fields have defaults
 
     def convert(self, part: Part) -> Iterable[Part]:

@@ -27,6 +27,7 @@ def _learn(
     users_changed: Array,
     items_changed: Array,
     events: Array,
+    is_absurd: Array,
     predictions: Array,
 ) -> None:
     for index in range(len(events)):
@@ -37,6 +38,9 @@ def _learn(
             user, item = np.uint32(event.user), np.uint32(event.item)
             estimate = users[user].value + items[item].value + mean[0].value
             predictions[index] = clipped(estimate, event.low, event.high)
+            if is_absurd[index]:
+                event.target = predictions[index]
+                continue
             error = event.target - estimate
             mean[0].value += np.float32(2e-4) * error
             _learn_bias(users, user, error, 0.02)
@@ -56,8 +60,12 @@ class Baseline(Stateful):
         self.items = Rows(_BIAS)
         self._mean = Rows(_BIAS, size=1)
 
-    def learn(self, events: Array) -> Array:
-        """Predict, then learn, each event in turn."""
+    def learn(self, events: Array, is_absurd: Array) -> Array:
+        """Predict, then learn, each event in turn.
+
+        An absurd rating is replaced by its prediction. So the learner predicts that event like any
+        other, and hears nothing new from it.
+        """
         predictions = np.empty(len(events), np.float32)
         users, items = self.users, self.items
         _learn(
@@ -67,6 +75,7 @@ class Baseline(Stateful):
             users.changed,
             items.changed,
             events,
+            is_absurd,
             predictions,
         )
         self._mean.changed[:] = True

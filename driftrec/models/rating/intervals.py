@@ -21,13 +21,13 @@ def _learn(
     users: Array,
     changed: Array,
     events: Array,
-    is_duplicate: Array,
+    is_unscored: Array,
     predictions: Array,
 ) -> None:
     factor, mean_error = shared
     for index in range(len(events)):
         event = events[index]
-        if event.user != VOID and not is_duplicate[index]:
+        if event.user != VOID and not is_unscored[index]:
             user = np.uint32(event.user)
             error = abs(event.target - predictions[index])
             usual = mean_error * (f32(1) + users[user])
@@ -52,10 +52,10 @@ class Intervals(Stateful):
         """By what share each user's errors exceed the mean."""
         self._shared = np.array([2.1, 0.8], np.float32)  # as for a standard normal error
 
-    def learn(self, users: int, events: Array, is_duplicate: Array, predictions: Array) -> None:
+    def learn(self, users: int, events: Array, is_unscored: Array, predictions: Array) -> None:
         self.users.grow(users)
         _learn(
-            self._shared, self.users.values, self.users.changed, events, is_duplicate, predictions
+            self._shared, self.users.values, self.users.changed, events, is_unscored, predictions
         )
 
     def half_widths(self, users: Array) -> Array:
