@@ -19,6 +19,7 @@ from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ign
 from pydantic import SecretStr
 
 from driftrec.errors import DriftrecError, RefusedError, UnavailableError
+from driftrec.kafka.msk import with_iam_login
 
 TIMEOUT_SECONDS = 10.0
 """How long a request to the cluster may take."""
@@ -47,7 +48,8 @@ class Cluster:
 
     def __init__(self, brokers: str, options: Mapping[str, SecretStr] | None = None) -> None:
         self.brokers = brokers
-        self._options = {name: value.get_secret_value() for name, value in (options or {}).items()}
+        given = {name: value.get_secret_value() for name, value in (options or {}).items()}
+        self._options = with_iam_login(given)
         self._last_error: KafkaError | None = None
         self._admin = self.client(AdminClient, {"allow.auto.create.topics": False}, {})
 

@@ -1,7 +1,6 @@
 """Logins and TLS against real servers, with no secret in logs, metrics or state."""
 
 import signal
-import subprocess
 
 import pytest
 
@@ -9,7 +8,9 @@ from driftrec.errors import DriftrecError
 from driftrec.kafka.cluster import Cluster
 from driftrec.settings import make_settings
 from driftrec.store.blobs import open_blobs
+from infra.services.certificates import make_certificate
 from infra.services.local_server import LOOPBACK, free_ports
+from tests.support.logins import as_environment, login_options
 from tests.support.topics import failure, stored
 
 PASSWORD = "made-up-for-redis"
@@ -21,13 +22,7 @@ def brokers(local_kafka):
 
 
 def logging_in(kafka, password):
-    options = {
-        "SECURITY__PROTOCOL": "SASL_PLAINTEXT",
-        "SASL__MECHANISM": "PLAIN",
-        "SASL__USERNAME": kafka.sasl_username,
-        "SASL__PASSWORD": password,
-    }
-    return {f"DRIFTREC_KAFKA__{name}": value for name, value in options.items()}
+    return as_environment(login_options(kafka, kafka.sasl_username, password))
 
 
 def test_a_sasl_login_works_for_every_command_and_its_password_shows_nowhere(
@@ -71,12 +66,8 @@ def test_a_wrong_kafka_option_is_named_without_its_secret(brokers, options, name
 @pytest.fixture
 def secured_redis(local_redis, tmp_path):
     """The host and port of its TLS listener, and its certificate."""
-    key = tmp_path / "key.pem"
-    certificate = tmp_path / "certificate.pem"
+    certificate, key = make_certificate(tmp_path)
     (port,) = free_ports(1)
-    request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test"
-    names = "-addext", f"subjectAltName=IP:{LOOPBACK}", "-keyout", key, "-out", certificate
-    subprocess.run([*request.split(), *names], check=True, capture_output=True)
     local_redis(
         *("--tls-port", str(port), "--tls-auth-clients", "no", "--requirepass", PASSWORD),
         *("--tls-cert-file", str(certificate), "--tls-key-file", str(key)),
