@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from driftrec.cli.archive import archive
 from driftrec.cli.demo import demo
 from driftrec.cli.erase import erase
 from driftrec.cli.evaluate import evaluate
@@ -24,7 +25,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, evaluate, generate, replay, train, serve, erase, search, settings):
+for command in (demo, evaluate, generate, replay, train, serve, erase, archive, search, settings):
     app.command()(command)
 app.add_typer(state_app, name="state")
 

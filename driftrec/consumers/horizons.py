@@ -58,8 +58,9 @@ class Horizons:
             return
         sources, starts = np.unique(run.counts.cumsum().searchsorted(rows, "right"), True)
         for source, own_rows in zip(sources, np.split(rows, starts[1:]), strict=True):
-            ends = self._ends(messages[source], len(own), topic_ids[self._topic])
-            self._add(horizon_of(run.batch.take(own_rows), ends))
+            ends = Ends.before(self._cluster, self._topic, messages[source])
+            if ends and ends.topic_id == topic_ids[self._topic]:
+                self._add(horizon_of(run.batch.take(own_rows), ends.offsets))
         for partition in own:
             for waiting in partition.runs:
                 self.date_back(waiting, partition.number)
@@ -95,9 +96,3 @@ class Horizons:
             return
         self._pending[horizon] = min(time for _, time in horizon.erasures)
         self._by_user |= {user: (time, horizon) for user, time in horizon.erasures}
-
-    def _ends(self, message: Any, partitions: int, topic_id: str) -> Sequence[int]:
-        if ends := Ends.from_headers(message.headers()):
-            return ends.offsets if ends.topic_id == topic_id else ()
-        # Another program wrote this erasure, so only Kafka's timestamps tell what came before.
-        return self._cluster.offsets(self._topic, range(partitions), message.timestamp()[1] + 1)

@@ -39,6 +39,10 @@ _PREFERRED = {
 }
 
 
+class ControlTopicReplacedError(DriftrecError):
+    """The control topic was deleted and made again, so a trainer goes back to its checkpoint."""
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     """Where a trainer begins to read, and whether it may go past lost messages."""
@@ -95,6 +99,10 @@ class Assignment:
                 self._fetch_from(self._add(name, positions))
         return True
 
+    def confirm_identity(self, topic: str) -> None:
+        """The consumer reads on from its offset in a topic that was made again."""
+        self._check_identity(topic, self._cluster.facts(topic))
+
     def end(self, partition: Partition) -> int:
         """The offset of the next message to be written, by what the broker last said."""
         return self.consumer.get_watermark_offsets(_named(partition), cached=True)[1]
@@ -131,7 +139,7 @@ class Assignment:
     def handle_lost_offset(self, partition: Partition, error: str) -> None:
         topic = partition.topic
         number = partition.number
-        self._check_identity(topic, self._cluster.facts(topic))
+        self.confirm_identity(topic)
         first, end = (
             self._cluster.offsets(topic, range(number, number + 1), at, uncommitted=True)[0]
             for at in ("earliest", "latest")
@@ -189,6 +197,8 @@ class Assignment:
 
     def _check_identity(self, topic: str, facts: TopicFacts | None) -> None:
         if facts and self.topic_ids.setdefault(topic, facts.id) != facts.id:
+            if topic != self._topic:
+                raise ControlTopicReplacedError(f"Topic {topic} was made again.")
             raise DriftrecError(
                 f"Topic {topic} is not the one that this state has learned from: it was recreated, "
                 "or this is another cluster. Use a new --state."
@@ -201,6 +211,9 @@ class Assignment:
         self._check_identity(topic, facts)
         if not facts and topic == self._topic:
             raise UnavailableError(f"There is no topic {topic} at {self._cluster.brokers}.")
+        if not facts:
+            for partition in self.partitions.values():
+                partition.at_end |= partition.topic == topic  # nobody will say so
         if not facts or facts.partitions <= (known := self._count(topic)):
             return []
         start = self._options.start if topic == self._topic and not known else "earliest"

@@ -183,6 +183,8 @@ class TopicReader:
             _LOG.warning("Kafka: %s", error.str())
 
     def _decode(self, partition: Partition, messages: list[Any]) -> None:
+        if partition.topic != self._topic:
+            self.assignment.confirm_identity(partition.topic)
         decoded = self._decoder.decode(list(map(Message.value, messages)))
         self.dead_letters.send(messages, decoded)
         batch = mark_bad_details(decoded.batch, decoded.faults)

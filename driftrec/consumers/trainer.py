@@ -14,7 +14,9 @@ from msgspec.structs import replace
 from driftrec.compute.ahead import one_ahead
 from driftrec.consumers.checkpoints import Checkpointer
 from driftrec.consumers.lag import watching_ends
+from driftrec.consumers.partitions import ControlTopicReplacedError
 from driftrec.consumers.reader import Polled, ReadOptions, TopicReader
+from driftrec.consumers.recovery import recover
 from driftrec.consumers.status import RetryPolicy, StoppedError, TrainerStatus
 from driftrec.errors import DriftrecError, RefusedError, UnavailableError
 from driftrec.events.wire.decoder import Decoder
@@ -76,7 +78,7 @@ class Trainer:
             while True:
                 try:
                     return self._train(*self._take_over(), until_idle)
-                except FencedError as error:
+                except (FencedError, ControlTopicReplacedError) as error:
                     _LOG.warning("%s", error)
                 finally:
                     if self._blobs:
@@ -137,10 +139,14 @@ class Trainer:
         loop = state.loop
         settings = state.settings
         resumed_from = loop.counts.events
+        missed, offsets = self._retries.retry(
+            "kafka",
+            lambda: recover(self._cluster, self._topic, state.offsets, self._options.skip_lost),
+        )
         reader = self._retries.retry(
             "kafka",
             lambda: TopicReader(
-                self._cluster, self._topic, settings, self._decoder, state.offsets, self._options
+                self._cluster, self._topic, settings, self._decoder, offsets, self._options
             ),
         )
         checkpointer = Checkpointer(
@@ -148,6 +154,7 @@ class Trainer:
         )
         watch = watching_ends(self._cluster, self._topic, self.status.ends)
         with closing(reader), closing(loop), watch:
+            checkpointer.note_erasures(loop.process(missed).news.erasures)
             self.status.role = "training"
             self.status.loop = loop
             _LOG.info("Learning from %s, after %s events.", self._topic, f"{resumed_from:,}")

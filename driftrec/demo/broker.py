@@ -32,6 +32,9 @@ class EmbeddedCluster(Cluster):
         partitions = self._owner.list_topics(topic, TIMEOUT_SECONDS).topics[topic].partitions
         return TopicFacts(topic, len(partitions))
 
+    def own_settings(self, topic: str) -> None:
+        return None
+
     def offsets(
         self, topic: str, partitions: range, at: str | int, uncommitted: bool = False
     ) -> list[int]:

@@ -15,7 +15,13 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    ConfigResource,
+    ConfigSource,
+    NewTopic,
+    OffsetSpec,
+)
 from pydantic import SecretStr
 
 from driftrec.errors import DriftrecError, RefusedError, UnavailableError
@@ -100,6 +106,18 @@ class Cluster:
                 raise UnavailableError(f"Topic {topic} was created, but does not appear.")
             time.sleep(0.05)
         return facts
+
+    def own_settings(self, topic: str) -> dict[str, str] | None:
+        """Those that are set on the topic itself. None if it is missing or may not be asked."""
+        (request,) = self._admin.describe_configs(
+            [ConfigResource(ConfigResource.Type.TOPIC, topic)], request_timeout=TIMEOUT_SECONDS
+        ).values()
+        try:
+            entries = self._answer(request, topic).values()
+        except (RefusedError, _MissingTopicError):
+            return None
+        own = ConfigSource.DYNAMIC_TOPIC_CONFIG
+        return {entry.name: entry.value for entry in entries if ConfigSource(entry.source) == own}
 
     def offsets(
         self, topic: str, partitions: range, at: str | int, uncommitted: bool = False

@@ -8,3 +8,8 @@ def control_topic(topic: str) -> str:
 
 def dead_letter_topic(topic: str) -> str:
     return f"{control_topic(topic)}.rejected"
+
+
+def archive_topic(topic: str) -> str:
+    """A compacted copy of the control topic's item details, hides and erasures."""
+    return f"{control_topic(topic)}.archive"

@@ -1,29 +1,45 @@
 """Writing to the control topic, which a trainer reads beside the user's own."""
 
+import logging
+import math
 import threading
+import time
 from collections import deque
+from collections.abc import Iterable
 from concurrent.futures import Future
 
+from driftrec.archive import Entry, Origin, entries_of, lasting
+from driftrec.errors import RefusedError
 from driftrec.events.batch import Batch, Kind, joined, numbers
 from driftrec.events.validity import refuse_faults
-from driftrec.kafka.cluster import TIMEOUT_SECONDS, Cluster
+from driftrec.kafka.cluster import TIMEOUT_SECONDS, Cluster, TopicFacts
 from driftrec.kafka.ends import Ends
 from driftrec.kafka.sender import Sender
-from driftrec.kafka.topics import control_topic
+from driftrec.kafka.topics import archive_topic, control_topic
+from driftrec.producers.archiving import ArchiveWriter
 from driftrec.producers.replay import arrow_messages
+
+_LOG = logging.getLogger(__name__)
+_SECONDS_PER_WARNING = 60
+_RETENTION = "retention.ms", "segment.ms"
+"""The control topic takes these from the user's, since it too holds users' events."""
 
 
 class ControlWriter:
     """Sends events to a topic's control topic, and waits until Kafka has them.
 
-    Threads may share it.
+    Those that must outlast it also go to the archive. Threads may share it.
     """
 
     def __init__(self, cluster: Cluster, topic: str) -> None:
-        cluster.ensure_topic(control_topic(topic))
-        self._sender = Sender(cluster, timeout_seconds=TIMEOUT_SECONDS)
         self._cluster = cluster
         self._topic = topic
+        self._control = control_topic(topic)
+        self._ensure_topic()
+        self._check_settings()
+        self._sender = Sender(cluster, timeout_seconds=TIMEOUT_SECONDS)
+        self._archive = ArchiveWriter(cluster, topic)
+        self._warned_at = -math.inf
         self._lock = threading.Lock()
         self._waiting: deque[tuple[Batch, Future[None]]] = deque()
 
@@ -52,9 +68,52 @@ class ControlWriter:
                 outcome.set_result(None)
 
     def _send(self, batch: Batch) -> None:
-        erases = (numbers(batch["kind"], 0) == Kind.ERASE).any()
+        topic_id = self._ensure_topic().id
+        kept = lasting(batch)
+        erases = (numbers(kept["kind"], 0) == Kind.ERASE).any()
         ends = Ends.now(self._cluster, self._topic) if erases else None
+        start = self._end() if len(kept) else 0
         headers = ends.as_headers() if ends else {}
         for message in arrow_messages(batch):
-            self._sender.send(control_topic(self._topic), message, partition=0, headers=headers)
+            self._sender.send(self._control, message, partition=0, headers=headers)
         self._sender.flush()
+        if len(kept):
+            self._keep(entries_of(kept, Origin(topic_id, start, self._end()), ends))
+
+    def _keep(self, entries: Iterable[Entry]) -> None:
+        try:
+            self._archive.write(entries)
+        except RefusedError as error:  # the write has taken effect, and trying again would not help
+            if time.monotonic() - self._warned_at > _SECONDS_PER_WARNING:
+                self._warned_at = time.monotonic()
+                _LOG.warning(
+                    "%s Writes last only as long as %s keeps them. Create %s with "
+                    "cleanup.policy=compact, allow Write on it, and run `driftrec archive`.",
+                    error,
+                    self._control,
+                    archive_topic(self._topic),
+                )
+
+    def _ensure_topic(self) -> TopicFacts:
+        """Before each write, since it may have been deleted."""
+        if facts := self._cluster.facts(self._control):
+            return facts
+        # Settings that the cluster took for one topic, it will take for another.
+        own = self._cluster.own_settings(self._topic) or {}
+        retention = {name: own[name] for name in _RETENTION if name in own}
+        return self._cluster.ensure_topic(self._control, config=retention)
+
+    def _check_settings(self) -> None:
+        """Somebody else may have made the topics, and a shorter retention would delete data."""
+        archive = archive_topic(self._topic)
+        retention = (self._cluster.own_settings(self._topic) or {}).get("retention.ms")
+        for name, setting, wanted in (
+            (self._control, "retention.ms", retention),
+            (archive, "cleanup.policy", "compact"),
+        ):
+            own = self._cluster.own_settings(name)
+            if wanted and own is not None and own.get(setting) != wanted:
+                _LOG.warning("Topic %s should have %s=%s.", name, setting, wanted)
+
+    def _end(self) -> int:
+        return self._cluster.offsets(self._control, range(1), "latest", uncommitted=True)[0]

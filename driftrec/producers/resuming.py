@@ -6,16 +6,17 @@ bookmarks have a compacted topic of their own, and so outlive the events' retent
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import msgspec
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaException
 
 from driftrec.errors import DriftrecError, UnavailableError
 from driftrec.events.batch import Batch, with_column
 from driftrec.events.wire.records import to_json
 from driftrec.generator.stream import SyntheticStream
-from driftrec.kafka.cluster import TIMEOUT_SECONDS, Cluster, describe
+from driftrec.kafka.cluster import Cluster, describe
+from driftrec.kafka.scan import scan
 from driftrec.kafka.sender import Sender
 from driftrec.sources import Source
 
@@ -128,20 +129,4 @@ def _read_bookmark(cluster: Cluster, topic: str, key: bytes) -> Bookmark | None:
 
 
 def _last_value(cluster: Cluster, topic: str, key: bytes, start: int) -> bytes | None:
-    options = {
-        "group.id": topic,
-        "enable.auto.commit": False,
-        "enable.partition.eof": True,
-        "auto.offset.reset": "earliest",
-        "isolation.level": "read_committed",
-    }
-    latest = None
-    with closing(cluster.client(Consumer, options, {"fetch.wait.max.ms": 10})) as consumer:
-        consumer.assign([TopicPartition(topic, 0, start)])
-        while (message := consumer.poll(TIMEOUT_SECONDS)) is not None and not message.error():
-            if message.key() == key:
-                latest = message.value()
-    error = None if message is None else message.error()
-    if not error or error.code() != KafkaError._PARTITION_EOF:
-        raise UnavailableError(f"Cannot read {topic}: {error.str() if error else 'no answer'}.")
-    return latest
+    return {message.key(): message.value() for message in scan(cluster, topic, start)}.get(key)

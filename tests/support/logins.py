@@ -40,12 +40,12 @@ class RestrictedLogin:
         self._principal = f"User:{kafka.restricted_username}"
         self._granted = []
 
-    def grant(self, operation, prefix):
-        """Allow "READ" or "WRITE" on the topics whose names begin so."""
+    def grant(self, operation, prefix, pattern="PREFIXED"):
+        """Allow "READ" or "WRITE" on the topics whose names begin so, or are "LITERAL"ly so."""
         binding = AclBinding(
             ResourceType.TOPIC,
             prefix,
-            ResourcePatternType.PREFIXED,
+            ResourcePatternType[pattern],
             self._principal,
             "*",
             AclOperation[operation],

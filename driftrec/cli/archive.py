@@ -1,0 +1,39 @@
+from typing import Annotated
+
+from typer import Option
+
+from driftrec.cli.options import BrokersOption, ConfigOption, SetOption, TopicOption
+from driftrec.cli.output import console
+from driftrec.errors import DriftrecError
+
+
+def archive(
+    brokers: BrokersOption,
+    topic: TopicOption,
+    state: Annotated[
+        str | None, Option(help="The trainer's state, for the catalogue that Kafka has dropped.")
+    ] = None,
+    config: ConfigOption = None,
+    assignments: SetOption = None,
+) -> None:
+    """Keep the item details, hides and erasures that 0.1.0 or another program wrote."""
+    from driftrec.kafka.cluster import Cluster
+    from driftrec.kafka.topics import archive_topic
+    from driftrec.producers.archiving import ArchiveWriter
+    from driftrec.settings import load_settings
+    from driftrec.state.compatibility import check_topic
+    from driftrec.state.root import load_newest
+    from driftrec.store.blobs import open_blobs
+
+    cluster = Cluster(brokers, load_settings(config, assignments or ()).kafka)
+    if not cluster.facts(topic):
+        raise DriftrecError(f"There is no topic {topic} at {brokers}.")
+    writer = ArchiveWriter(cluster, topic)
+    count = 0
+    if state:
+        blobs = open_blobs(state)
+        manifest, saved = load_newest(blobs)
+        check_topic(blobs.location, manifest, topic)
+        count += writer.copy_catalogue(saved.loop)
+    count += writer.copy_control_topic()
+    console.print(f"Copied {count:,} write(s) to {archive_topic(topic)}.")

@@ -1,0 +1,32 @@
+"""Reading one of driftrec's own topics to its end."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
+
+from driftrec.errors import UnavailableError
+from driftrec.kafka.cluster import TIMEOUT_SECONDS, Cluster
+
+_REQUIRED = {
+    "enable.auto.commit": False,
+    "enable.partition.eof": True,
+    "auto.offset.reset": "earliest",
+    "isolation.level": "read_committed",
+}
+
+
+def scan(cluster: Cluster, topic: str, start: int = OFFSET_BEGINNING) -> Iterator[Any]:
+    """The messages of its first partition. No group is joined, or told."""
+    preferred = {"group.id": topic, "fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 10}
+    with closing(cluster.client(Consumer, _REQUIRED, preferred)) as consumer:
+        consumer.assign([TopicPartition(topic, 0, start)])
+        while (message := consumer.poll(TIMEOUT_SECONDS)) is not None:
+            if not (error := message.error()):
+                yield message
+            elif error.code() == KafkaError._PARTITION_EOF:
+                return
+            elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
+                raise UnavailableError(f"Cannot read {topic}: {error.str()}.")
+    raise UnavailableError(f"Cannot read {topic}: no answer.")
