@@ -67,6 +67,7 @@ class Saver:
         self._in_step = in_step and manifest.format == VERSION
         self._published = True
         self._tidy = False
+        self._lacks_fallback = False
         if self._in_step:
             self.scrubber.adopt(manifest.chains[-1])
             for _ in self._changes.parts(everything=True):
@@ -92,17 +93,17 @@ class Saver:
         """False if the store has lost or changed our last checkpoint, as in a Redis failover."""
         try:
             stored = read(self._blobs, MANIFESTS[0], Manifest)
-            self._in_step &= (stored.stamp, stored.last) == (
-                self.manifest.stamp,
-                self.manifest.last,
-            )
+            is_ours = stored.stamp == self.manifest.stamp and stored.last == self.manifest.last
         except (DamagedError, IncompatibleError):  # a newer trainer would have fenced us off
+            is_ours = False
+        if self._in_step and not is_ours:
             self._in_step = False
+            self._lacks_fallback = True  # the chain before the next base has gaps too
         return self._in_step
 
     def save(self) -> None:
         self._write(secrets.token_hex(8), as_base=not self.store_is_intact())
-        if self.manifest.chain_bytes > 2 * self.whole_bytes:
+        if self._lacks_fallback or self.manifest.chain_bytes > 2 * self.whole_bytes:
             self._compact()
 
     def purge(self) -> None:
@@ -116,6 +117,7 @@ class Saver:
     def _compact(self) -> None:
         """The base takes the stamp of the piece that it equals, so followers need not read it."""
         self._write(self.manifest.stamp, as_base=True)
+        self._lacks_fallback = False
 
     def _write(self, stamp: str, as_base: bool) -> None:
         if not self._published:

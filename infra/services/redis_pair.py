@@ -23,8 +23,8 @@ class RedisPair:
         with ExitStack() as stack:
             at_once = "--repl-diskless-sync-delay", "0"
             self.primary = stack.enter_context(LocalRedis(*at_once))
-            following = "--replicaof", LOOPBACK, str(self.primary.port)
-            self.replica = stack.enter_context(LocalRedis(*at_once, *following))
+            self.replica = stack.enter_context(LocalRedis(*at_once))
+            self._follow_primary()
             self._relay = stack.enter_context(ThreadingTCPServer((LOOPBACK, 0), _Relay))
             self._relay.daemon_threads = True
             self._point_at_primary()
@@ -53,8 +53,11 @@ class RedisPair:
 
     def demote_primary(self) -> None:
         self._swap()
-        with redis.from_url(self.replica.address) as old:
-            old.replicaof(LOOPBACK, self.primary.port)
+        self._follow_primary()
+
+    def _follow_primary(self) -> None:
+        with redis.from_url(self.replica.address) as replica:
+            replica.replicaof(LOOPBACK, self.primary.port)
 
     def _await_replica(self) -> None:
         with redis.from_url(self.primary.address) as primary:

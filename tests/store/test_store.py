@@ -445,3 +445,5 @@ def test_writer_and_follower_recover_when_the_store_loses_acknowledged_writes(ke
         if lose:
             blobs.blobs = old
     assert digest(follower.root) == digest(loaded(blobs).root) == digest(model)
+    del blobs.blobs[current_chunks(blobs, saver)[0]]
+    assert digest(loaded(blobs).root) == digest(model), "there is a fallback again"
