@@ -47,14 +47,19 @@ class Recommender:
         self._lock = threading.Lock()
 
     def learn(
-        self, data: Any, items: Any = None, ratings: Any = None, timestamps: Any = None
+        self,
+        data: Any,
+        items: Any = None,
+        ratings: Any = None,
+        timestamps: Any = None,
+        types: Any = None,
     ) -> NDArray[np.float64]:
         """Learn events in the order given: `learn(frame)` or `learn(users, items, ratings)`.
 
         Returns what was predicted for each just before it was learned, or NaN if it has no rating.
         If any event is bad, it raises and learns none.
         """
-        return self._write(self._events(data, items, ratings, timestamps))
+        return self._write(self._events(data, items, ratings, timestamps, types))
 
     def predict(self, data: Any, items: Any = None) -> Predicted:
         """Ratings with 90% intervals: `predict(frame)` or `predict(users, items)`."""
@@ -186,7 +191,7 @@ class Recommender:
 
     def _events(self, data: Any, *columns: Any) -> Batch:
         if all(column is None for column in columns):
-            return to_batch(data, self._state.settings.columns)
+            return to_batch(data, self._state.settings.columns, self._state.loop.meanings)
         return from_arrays(data, *columns)
 
     def _write(self, batch: Batch) -> NDArray[np.float64]:

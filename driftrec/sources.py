@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from driftrec.errors import DriftrecError
 from driftrec.events.batch import NO_EVENTS, Batch
+from driftrec.events.meaning import Meanings
 from driftrec.generator.settings import PRESETS, SHOP, GeneratorSettings, ShopSettings
 from driftrec.settings import Settings, explain
 
@@ -87,7 +88,7 @@ def open_source(
         stream = synthetic_stream(preset or "demo", settings, endless)
         catalogue = given or Items()
         return Source(stream, 0, catalogue.notes, catalogue.events)
-    file = EventFile(name, settings.columns)
+    file = EventFile(name, settings.columns, Meanings(settings.input.types))
     if settings.task == "rating" and not file.rated:
         raise DriftrecError(f"{name} has no ratings. {' '.join(file.notes)} Try --task ranking.")
     catalogue = given or find_items(name, encoding)

@@ -54,6 +54,7 @@ def search(
     assignments: SetOption = None,
 ) -> None:
     """Find the architecture that suits a source, with AutoCF."""
+    from driftrec.events.meaning import Meanings
     from driftrec.settings import load_settings
 
     flags = {"task": task, "split": split, "trials": trials, "budget": budget, "device": device}
@@ -63,6 +64,7 @@ def search(
         from driftrec.search_offline.search import run_search
     source = announce_source(source_name, settings)
 
+    meanings = Meanings(settings.input.types)
     columns = *Progress.get_default_columns()[:2], TextColumn("{task.completed} trials")
     with Progress(
         *columns,
@@ -79,7 +81,7 @@ def search(
             _announce(done, latest)
 
         try:
-            result = run_search(source, out, settings.search, settings.random_seed, watch)
+            result = run_search(source, out, settings.search, settings.random_seed, watch, meanings)
         except KeyboardInterrupt:
             console.print("Stopped. The same command goes on from the last finished trial.")
             raise

@@ -13,6 +13,7 @@ from driftrec.errors import DriftrecError
 from driftrec.evaluation.trace import Trace
 from driftrec.events.batch import NO_EVENTS, Batch
 from driftrec.events.frames import to_batch
+from driftrec.events.meaning import Meanings
 from driftrec.files.items import read_items
 from driftrec.files.predictions import PredictionWriter
 from driftrec.loop.prequential import warm_up
@@ -71,7 +72,7 @@ def evaluate(
         return run_through(opened, opened.catalogue, opened.rejected, name, chosen, outputs)
     outputs.check("", items)
     catalogue = read_items(Path(items), chosen.columns.encoding).events if items else NO_EVENTS
-    events = to_batch(source, chosen.columns)
+    events = to_batch(source, chosen.columns, Meanings(chosen.input.types))
     order = pc.sort_indices(events["timestamp"])  # stable, as for a file
     starts = range(0, len(order), _ROWS_AT_ONCE)
     batches = (events.take(order[start : start + _ROWS_AT_ONCE]) for start in starts)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, field_validator
 
 NO_COLUMN = "none"
 
@@ -27,6 +27,21 @@ class Columns(BaseModel):
     timestamp: int | str | None = None
     """The column of times: its name, its position, or `none` to keep the order of the rows."""
 
+    type: int | str | None = None
+    """The column of event types: its name, its position, or `none` to read no types."""
+
+    session: int | str | None = None
+    """The column whose id stands in for a missing user: its name, its position, or `none`."""
+
+    no_rating: FiniteFloat | None = None
+    """A number that stands for "not rated", such as -1. Its rows are events without a rating."""
+
+    missing: str = r"NA,N/A,n/a,#N/A,<NA>,NULL,null,(null),\N,None,NaN,nan,NaT,undefined"
+    """The marks of a missing value, with commas between them."""
+
+    most_rejected: float = Field(default=0.25, ge=0, le=1)
+    """Stop when a greater share of a file's rows is bad. Two bad rows more are always allowed."""
+
     time_format: str | None = Field(
         default=None, pattern=r"^(seconds|milliseconds|spreadsheet|day-first|month-first)$|%"
     )
@@ -44,6 +59,10 @@ class Columns(BaseModel):
 
     encoding: str | None = None
     """The encoding of a text file that is not UTF-8, such as `latin-1` or `utf-16`."""
+
+    @property
+    def null_markers(self) -> list[str]:
+        return ["", *self.missing.split(",")]
 
     @field_validator("encoding")
     @classmethod

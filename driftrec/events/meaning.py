@@ -131,6 +131,7 @@ class Meanings:
         """Whether only the named types are learned."""
         self._exact = {name: _meaning_given(name, value) for name, value in types.items()}
         named = {_simplified(name): meaning for name, meaning in self._exact.items()}
+        self._named = named
         self._simplified = named if self.is_closed else _USUAL | named
         self._other = _IGNORED if types else Meaning(ignored_without_item=True)
         self._cached = lru_cache(4096)(self._look_up)
@@ -139,6 +140,10 @@ class Meanings:
         if not name:
             return Meaning()
         return self._exact.get(name) or self._cached(name[:_LONGEST_NAME])
+
+    def is_named(self, name: str) -> bool:
+        """Whether the mapping names this type."""
+        return _simplified(name) in self._named
 
     def _look_up(self, name: str) -> Meaning:
         if name == TOMBSTONE:
@@ -166,3 +171,7 @@ class Meanings:
         if erases.any():
             batch = with_column(batch, "kind", np.where(erases[places], Kind.ERASE.value, kinds))
         return Interpreted(batch, actions.astype(np.uint8)[places], passed_over)
+
+
+USUAL = Meanings({})
+"""The meanings without a mapping."""

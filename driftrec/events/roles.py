@@ -1,4 +1,4 @@
-"""Recognising which column holds the user, the item, the rating and the time."""
+"""The usual names of columns, and finding a role's column by its name."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,9 +8,14 @@ from driftrec.errors import DriftrecError
 from driftrec.events.columns import NO_COLUMN, Columns
 
 ROLES = ("user", "item", "rating", "timestamp")
+SURE_TYPE_NAMES = """
+    eventtype eventname behavior behaviour behaviortype behaviourtype actiontype interactiontype
+"""
+"""Unlike `type` or `event`, these hardly ever name anything but the types of events."""
 
 _USERS = "customer reviewer visitor member client account profile reader author"
 _ITEMS = "movie product book joke game song track artist business article anime video film recipe"
+_SESSIONS = "session sessionid usersession"
 
 
 def _with_id(words: str) -> str:
@@ -19,7 +24,7 @@ def _with_id(words: str) -> str:
 
 # Groups of names, the surest first: `movieId` wins over `title` where a file has both.
 _USUAL_NAMES = {
-    "user": ("userid uid", "user", _with_id(_USERS), f"username {_USERS}", "session sessionid"),
+    "user": ("userid uid", "user", _with_id(_USERS), f"username {_USERS}", _SESSIONS),
     "item": (
         "itemid iid",
         "item",
@@ -34,9 +39,11 @@ _USUAL_NAMES = {
     ),
     "timestamp": (
         "timestamp unixreviewtime",
-        "ts unixtime epoch datetime eventtime ratedat ratingtimestamp timestampms",
+        "ts unixtime epoch datetime eventtime ratedat ratingtimestamp timestampms eventtimestamp",
         "time date createdat reviewdate ratingdate",
     ),
+    "type": (SURE_TYPE_NAMES, "event action interaction activity btag", "type"),
+    "session": ("anonymousid visitorid userpseudoid cookieid", _SESSIONS),
 }
 
 
@@ -55,18 +62,28 @@ class Vocabulary:
     required: Sequence[str]
     fix: str
     """What to do about a role without a column of its own."""
+    by_values: Sequence[str] = ()
+    """The roles for which a usual name is not enough."""
 
 
 EVENTS = Vocabulary(
     _USUAL_NAMES,
     required=("user", "item"),
     fix="Name it with --set columns.{role}=NAME, or give its position from 1.",
+    by_values=("type", "session"),
 )
 CATALOGUE = Vocabulary(
     _CATALOGUE_NAMES,
     required=("item",),
     fix="A catalogue needs a header that names its columns item, title and categories.",
 )
+
+
+def usually_named(role: str, names: Sequence[str]) -> list[int]:
+    """All the columns that have one of the role's usual names, the surest first."""
+    simplified = [simplified_name(name) for name in names]
+    usual = " ".join(_USUAL_NAMES[role]).split()
+    return [simplified.index(name) for name in usual if name in simplified]
 
 
 def candidates(
@@ -78,8 +95,8 @@ def candidates(
         return []
     if given in names:
         return [index for index, name in enumerate(names) if name == given]
-    groups = vocabulary.names[role] if given is None else (_simplified(given),)
-    simplified = [_simplified(name) for name in names]
+    groups = vocabulary.names[role] if given is None else (simplified_name(given),)
+    simplified = [simplified_name(name) for name in names]
     for group in map(str.split, groups):
         if found := [index for index, name in enumerate(simplified) if name in group]:
             return found
@@ -95,7 +112,7 @@ def find_roles(
     for role in sorted(vocabulary.names, key=lambda role: getattr(columns, role, None) is None):
         given = getattr(columns, role, None)
         optional = role not in vocabulary.required
-        if optional and given == NO_COLUMN:
+        if (optional and given == NO_COLUMN) or (given is None and role in vocabulary.by_values):
             continue
         free = ["" if index in roles.values() else name for index, name in enumerate(names)]
         found = candidates(role, free, columns, vocabulary)
@@ -111,34 +128,11 @@ def find_roles(
             roles[role] = found[0]
         elif given is not None or not optional:
             wanted = f"{role} column" if given is None else f"{role} column {given!r}"
-            listed = ", ".join(name or str(index + 1) for index, name in enumerate(names))
+            listed = ", ".join(name or f"column {index + 1}" for index, name in enumerate(names))
             raise DriftrecError(f"Found no {wanted} among: {listed[:300]}. {fix}")
     return roles
 
 
-def roles_by_position(rows: Sequence[Sequence[str]], columns: Columns) -> Columns:
-    """Fill in the positions for rows without a header: user, item, rating, time."""
-
-    def mostly(pattern: str, position: int) -> bool:
-        cells = [row[position - 1] for row in rows]
-        return 2 * sum(bool(re.fullmatch(pattern, cell)) for cell in cells) > len(cells)
-
-    taken = {str(getattr(columns, role)) for role in ROLES}
-    free = [position for position in range(1, len(rows[0]) + 1) if str(position) not in taken]
-    # Amazon's 2018 review files put the product first; its two kinds of id are unmistakable.
-    if free[:2] == [1, 2] and mostly(r"B\w{9}|\d{9}[\dX]", 1) and mostly(r"A[0-9A-Z]{9,20}", 2):
-        free[:2] = [2, 1]
-    guessed = {role: free.pop(0) for role in ROLES[:2] if free and getattr(columns, role) is None}
-    times = [p for p in free if mostly(r"\d{9,}(\.\d*)?|\d+[-/. ]\w+[-/. ]\d+.*", p)]
-    others = [position for position in free if position not in times]
-    if columns.rating in (None, NO_COLUMN) and others:
-        guessed["rating"] = others.pop(0)
-    if times or others:
-        guessed["timestamp"] = (times or others)[0]
-    unset = {role: at for role, at in guessed.items() if getattr(columns, role) is None}
-    return columns.model_copy(update=unset)
-
-
-def _simplified(name: str) -> str:
+def simplified_name(name: str) -> str:
     """`User-ID`, `user_id` and RecBole's `user_id:token` are all `userid`."""
     return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.casefold())

@@ -8,13 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftrec.errors import DriftrecError
-from driftrec.events.arrays import is_number, is_text, keep, plain, to_floats
+from driftrec.events.arrays import is_number, is_text, keep, most, plain, to_floats
 from driftrec.events.batch import SCHEMA
 
 Floats = npt.NDArray[np.float64]
 
 _DAY_MS = 86_400_000
 _YEAR_1_MS, _YEAR_10000_MS = -62_135_596_800_000, 253_402_300_800_000
+_YEAR_1990_MS, _YEAR_2040_MS = 631_152_000_000, 2_208_988_800_000
 _SPREADSHEET_DAYS_TO_1970 = 25_569
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _CLOCK = (
@@ -32,6 +33,19 @@ _ORDERED_DATES = {
     "day-first": r"(?P<day>\d\d?)[-/.](?P<month>\d\d?)[-/.](?P<year>\d{4})",
     "month-first": r"(?P<month>\d\d?)[-/.](?P<day>\d\d?)[-/.](?P<year>\d{4})",
 }
+_DAY = r"(0?[1-9]|[12]\d|3[01])"
+_MONTH = rf"(0?[1-9]|1[0-2]|({'|'.join(_MONTHS)})[a-z]*)"
+_YEAR = r"(19|20)\d\d"
+# Wider than what can be read, so that a date of an odd shape is asked about, and not left unused.
+_PLAIN_DATE = "|".join(
+    [
+        rf"^{_YEAR}[-/.]{_MONTH}[-/.]{_DAY}($|[t ,])",
+        rf"^([a-z]{{3}},? )?({_DAY}[-/. ]{_MONTH}|{_MONTH}[-/. ]{_DAY}),?[-/. ]{_YEAR}($|[t ,:])",
+        rf"^({_DAY}[-/]{_MONTH}|{_MONTH}/{_DAY})[-/]\d\d($| )",
+        rf"^[a-z]{{3}} {_MONTH} +{_DAY} \d\d:\d\d",
+        rf"^{_YEAR}(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(t?\d{{6}}z?)?$",
+    ]
+)
 
 
 def to_timestamps(array: pa.Array | pa.ChunkedArray, time_format: str | None = None) -> pa.Array:
@@ -89,6 +103,21 @@ def settle_time_format(sample: pa.Array) -> str | None:
             "Add --set columns.time_format=day-first or =month-first."
         )
     return "day-first" if day.null_count < month.null_count else "month-first"
+
+
+def holds_times(sample: pa.Array, time_format: str | None = None) -> bool:
+    """Whether most of a column's values are plainly times: dates, or numbers for 1990 to 2040."""
+    if pa.types.is_timestamp(sample.type) or pa.types.is_date(sample.type):
+        return most(sample.is_valid())
+    if not is_text(sample) and not is_number(sample):
+        return False
+    text = sample.cast(pa.string())
+    if time_format and "%" in time_format:
+        return most(to_timestamps(text, time_format).is_valid())
+    if most(pc.match_substring_regex(text, _PLAIN_DATE, ignore_case=True)):
+        return True
+    milliseconds = _from_numbers(_to_numpy(sample), None)
+    return most(pa.array((milliseconds >= _YEAR_1990_MS) & (milliseconds < _YEAR_2040_MS)))
 
 
 def _to_numpy(values: pa.Array) -> Floats:

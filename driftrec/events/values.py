@@ -3,11 +3,12 @@
 import math
 from collections.abc import Mapping
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftrec.errors import DriftrecError
-from driftrec.events.arrays import is_text, keep, to_floats
+from driftrec.events.arrays import is_text, keep, to_floats, without
 from driftrec.events.batch import Batch, make_batch
 from driftrec.events.columns import Columns
 from driftrec.events.times import settle_time_format, to_timestamps
@@ -28,12 +29,43 @@ def settle_formats(sample: Mapping[str, pa.Array], columns: Columns) -> Columns:
 def convert(fields: Mapping[str, pa.Array], columns: Columns) -> Batch:
     """Make an event of every row. An unreadable rating becomes NaN and an unreadable time null."""
     absent = pa.nulls(len(fields["user"]))
+    users = to_ids(fields["user"])
+    if "session" in fields:
+        users = _with_sessions(users, to_ids(fields["session"]), columns)
+    given = without(fields.get("rating", absent), columns.null_markers)
+    ratings = _to_ratings(given, columns.decimal)
+    if columns.no_rating is not None:
+        ratings = keep(ratings, pc.not_equal(ratings, columns.no_rating))
     return make_batch(
-        to_ids(fields["user"]),
+        users,
         to_ids(fields["item"]),
-        _to_ratings(fields.get("rating", absent), columns.decimal),
+        ratings,
         to_timestamps(fields.get("timestamp", absent), columns.time_format),
+        types=without(to_ids(fields.get("type", absent)), columns.null_markers),
     )
+
+
+def suspected_code(ratings: pa.Array) -> float | None:
+    """A value that stands apart from the scale, as a code for "not rated" does."""
+    values, counts = np.unique(ratings.drop_null().to_numpy(), return_counts=True)
+    if len(values) < 3:
+        return None
+    if values[-1] in (99, 999, 9999) and values[-2] <= 10:
+        return float(values[-1])
+    lone_negative = values[0] < 0 <= values[1] and values[-1] > 1
+    commonest_zero = values[0] == 0 and counts.argmax() == 0 and 5 <= values[-1] <= 10
+    if lone_negative or commonest_zero:
+        return float(values[0])
+    return None
+
+
+def _with_sessions(users: pa.Array, sessions: pa.Array, columns: Columns) -> pa.Array:
+    """Session 7 is not user 7, so a session that is only a number gets a prefix."""
+    users = without(users, columns.null_markers)
+    if not users.null_count:
+        return users
+    sessions = without(sessions, columns.null_markers)
+    return pc.coalesce(users, pc.replace_substring_regex(sessions, r"^(\d+)$", r"session:\1"))
 
 
 def to_ids(values: pa.Array) -> pa.Array:

@@ -1,12 +1,13 @@
 """Finding the rows of a file that make no event, and telling the user where they are."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftrec.errors import DriftrecError
-from driftrec.events.batch import MAX_ID_BYTES, Batch
+from driftrec.events.batch import MAX_ID_BYTES, Batch, Kind
+from driftrec.events.meaning import Interpreted, Meanings
 from driftrec.files.scan import Scan
 
 _SHOWN = 5
@@ -15,16 +16,19 @@ _SHOWN = 5
 class BadRows:
     """Counts the bad rows of one scan and remembers the first few."""
 
-    def __init__(self, scan: Scan) -> None:
+    def __init__(self, scan: Scan, meanings: Meanings) -> None:
         self.count = 0
         self._scan = scan
+        self._meanings = meanings
         self._first: dict[int, str] = {}
         self._first_multiline: int | None = None
 
     def drop(self, events: Batch, rows: pa.RecordBatch, fields: Mapping[str, pa.Array]) -> Batch:
         """The good ones among `events`, which were made from the `fields` of `rows`."""
-        self._check_quotes(rows)
-        faults = _find_faults(events, rows["fault"], timed="timestamp" in fields)
+        self._check_quotes(rows, fields)
+        faults = _find_faults(
+            self._meanings.interpret(events), rows["fault"], timed="timestamp" in fields
+        )
         bad = pc.indices_nonzero(faults.is_valid())
         self.count += len(bad)
         for index in bad[: _SHOWN - len(self._first)].to_pylist():
@@ -46,13 +50,13 @@ class BadRows:
             notes.append(f"Bad rows left out: {self.count:,}.")
         return notes + [f"  {example}" for example in self.examples()]
 
-    def _check_quotes(self, rows: pa.RecordBatch) -> None:
+    def _check_quotes(self, rows: pa.RecordBatch, roles: Iterable[str]) -> None:
         """An open quote swallows the rows after it, so it cannot be counted as one bad row."""
         if not rows["multiline"].true_count:
             return
         rows = rows.filter(rows["multiline"])
         self._first_multiline = self._first_multiline or rows["record"][0].as_py()
-        for role in self._scan.roles:
+        for role in roles:
             if broken := rows["record"].filter(pc.match_substring(rows[role], "\n")).to_pylist():
                 place = next(self._scan.places(broken[:1]))
                 raise DriftrecError(
@@ -60,11 +64,14 @@ class BadRows:
                 )
 
 
-def _find_faults(events: Batch, malformed: pa.Array, timed: bool) -> pa.Array:
+def _find_faults(interpreted: Interpreted, malformed: pa.Array, timed: bool) -> pa.Array:
     """For each row, the first thing that is wrong with it, or null."""
+    events = interpreted.batch
+    wanted = ~interpreted.passed_over
+    needed = {"user": wanted, "item": wanted & (events["kind"].to_numpy() == Kind.RATING)}
     checks = {}
     for role in ("user", "item"):
-        checks[f"no {role}"] = events[role].is_null()
+        checks[f"no {role}"] = pc.and_(events[role].is_null(), needed[role])
         too_long = pc.greater(pc.binary_length(events[role]), MAX_ID_BYTES)
         checks[f"{role} id over {MAX_ID_BYTES} bytes"] = too_long
     checks["unreadable rating"] = pc.invert(pc.is_finite(events["rating"]))

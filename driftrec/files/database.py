@@ -13,7 +13,7 @@ import pyarrow as pa
 from driftrec.errors import DriftrecError
 from driftrec.events.columns import Columns
 from driftrec.events.roles import Vocabulary
-from driftrec.files.scan import Scan, plan_scan
+from driftrec.files.scan import LONG_LINE, Scan, plan_scan
 from driftrec.files.unpack import unpack
 
 BATCH_ROWS = 65_536
@@ -30,11 +30,11 @@ class Database:
         self.connection = duckdb.connect(config={**_LIMITS, "temp_directory": spill.name})
         weakref.finalize(self, _discard, self.connection, spill)
 
-    def batches(self, query: str) -> Iterator[pa.RecordBatch]:
+    def batches(self, query: str, rows: int = BATCH_ROWS) -> Iterator[pa.RecordBatch]:
         # A cursor streams one result at a time, so each query has its own.
         with self.connection.cursor() as cursor:
             cursor.execute("SET enable_progress_bar = false")
-            yield from cursor.sql(query).to_arrow_reader(BATCH_ROWS)
+            yield from cursor.sql(query).to_arrow_reader(rows)
 
     @contextmanager
     def scanning(
@@ -43,8 +43,8 @@ class Database:
         """The scan of a file. Whatever goes wrong in reading it becomes one line for the user."""
         try:
             with TemporaryDirectory(prefix="driftrec-") as scratch:
-                path = unpack(source, Path(scratch), columns.encoding)
-                yield plan_scan(self.connection, path, columns, vocabulary)
+                files = unpack(source, Path(scratch), columns.encoding)
+                yield plan_scan(self.connection, files, columns, vocabulary)
         except (DriftrecError, *_READ_ERRORS) as error:
             raise DriftrecError(f"{source}: {_explain(error)}") from error
 
@@ -59,4 +59,6 @@ def _explain(error: Exception) -> str:
         return str(error)
     if isinstance(error, UnicodeError) or "Invalid unicode" in str(error):
         return "This is not UTF-8 text. Name its encoding, as in --set columns.encoding=latin-1"
+    if "Maximum line size" in str(error):
+        return LONG_LINE
     return "It cannot be read: " + str(error).partition("\n")[0][:200]

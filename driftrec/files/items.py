@@ -11,16 +11,18 @@ from pyarrow.csv import write_csv
 
 from driftrec.errors import DriftrecError
 from driftrec.events.batch import NO_EVENTS, Batch
-from driftrec.events.columns import Columns
+from driftrec.events.columns import RECOGNISE, Columns
 from driftrec.events.details import Details, detail_events
-from driftrec.events.roles import CATALOGUE
+from driftrec.events.roles import CATALOGUE, find_roles
 from driftrec.events.validity import find_faults
 from driftrec.events.values import to_ids
 from driftrec.files import movielens, titles
 from driftrec.files.database import Database
 
 NO_ITEMS = "none"
+MAX_ITEMS = 2**21
 
+_ROWS_AT_ONCE = 4096
 _read_list = msgspec.json.Decoder(list[str | int]).decode
 
 
@@ -60,10 +62,11 @@ def read_items(path: str | Path, encoding: str | None = None) -> Items:
     details: dict[str, Details] = {}
     bad_rows = 0
     with database.scanning(path, Columns(encoding=encoding), CATALOGUE) as scan:
-        if len(scan.roles) == 1:
+        roles = find_roles(scan.names, RECOGNISE, CATALOGUE)
+        if len(roles) == 1:
             raise DriftrecError(f"Found no titles and no categories. {CATALOGUE.fix}")
-        for rows in database.batches(scan.query):
-            fields = scan.fields(rows)
+        for rows in database.batches(scan.query(roles), _ROWS_AT_ONCE):
+            fields = {role: scan.tidy(rows[role]) for role in roles}
             absent = pa.nulls(len(rows))
             for item, title, categories, fault in zip(
                 to_ids(fields["item"]).to_pylist(),
@@ -76,6 +79,8 @@ def read_items(path: str | Path, encoding: str | None = None) -> Items:
                     bad_rows += 1
                 else:
                     details[item] = Details(title, _categories(categories))
+            if len(details) > MAX_ITEMS:
+                raise DriftrecError(f"It describes over {MAX_ITEMS:,} items.")
         if not details:
             raise DriftrecError("No row describes an item.")
     return described(details, path, bad_rows)

@@ -17,6 +17,8 @@ from driftrec.events.roles import Vocabulary, candidates
 SEPARATORS = {"::": "::", "tab": "\t", ";": ";", ",": ",", "|": "|", "space": " "}
 SPACED_FIELD = r'"[^"]*"|[^ \t\r\n]+'
 
+MAX_COLUMNS = 10_000
+
 _MAX_TITLE_ROWS = 30
 
 # The csv module must accept every line that DuckDB does, to number the lines of bad rows.
@@ -57,25 +59,47 @@ class Layout:
     skipped_records: int
     rows: list[list[str]]
     """The first rows of data that have the usual number of fields."""
+    ragged: bool
+    """Whether many of the first rows have another number."""
+    open_ended: bool
+    """Whether rows go on past the header, as when its last name stands for a list."""
 
 
 def find_layout(head: Sequence[str], columns: Columns, vocabulary: Vocabulary) -> Layout:
     """Work out the layout from the first lines of a file."""
     dialect = _find_dialect(head, columns, vocabulary)
     lines, records = zip(*dialect.records(head), strict=True)
+    if max(map(len, records)) > MAX_COLUMNS:
+        raise DriftrecError(f"A row has over {MAX_COLUMNS:,} fields.")
     rows = [[cell.strip() for cell in record] for record in records]
     start, has_header = _find_start(rows, columns, vocabulary)
     data = [row for row in rows[start + has_header :] if any(row)]
     if not data:
         raise DriftrecError("There are no rows under the header.")
-    width, _ = _usual_width(data)
+    width, usual_rows = _usual_width(data)
     return Layout(
         dialect,
         header=rows[start] if has_header else None,
         title_lines=lines[start] - 1 if any(map(any, rows[:start])) else 0,
         skipped_records=start + has_header,
         rows=[row for row in data if len(row) == width],
+        ragged=len(data) - usual_rows > max(1, len(data) // 4),
+        open_ended=has_header and _is_open_ended(rows[start], data, dialect),
     )
+
+
+def _is_open_ended(header: list[str], data: list[list[str]], dialect: Dialect) -> bool:
+    """Most rows are longer than the header, and nothing suggests that their fields are shifted."""
+    longer = [row for row in data if any(row[len(header) :])]
+    if 4 * len(longer) < 3 * len(data):
+        return False
+    if dialect.separator == " ":  # a date and its time of day are two fields
+        return False
+    if any(len(row) > len(header) + 1 for row in longer):
+        return True
+    numbered = all(row[0] == str(number) for number, row in enumerate(data, 1))  # as R writes
+    decimal_commas = all(re.fullmatch(r"-?\d+,\d\d?", ",".join(row[-2:])) for row in longer)
+    return not numbered and not (decimal_commas and dialect.separator == ",")
 
 
 def _find_dialect(head: Sequence[str], columns: Columns, vocabulary: Vocabulary) -> Dialect:
@@ -113,12 +137,29 @@ def _find_start(
     numeric = [index for index in wide if any(re.match(r"-?\d", cell) for cell in top[index])]
     if columns.header is False:
         return wide[0], False
+    if _numbers_the_columns(top[wide[0]], columns):
+        return wide[0], True
     # A header that we do not know is a row of words just above rows that hold numbers.
     if 2 * len(numeric) >= len(wide) and numeric[0] > wide[0]:
         above = wide[wide.index(numeric[0]) - 1]
         if len(top[above]) >= len(top[numeric[0]]) - 1:
             return above, True
-    return wide[0], bool(columns.header or (named[wide[0]] and wide[0] not in numeric))
+    # A matrix has the name of its rows in the corner, and ids for the other names.
+    corner = _count_roles(top[wide[0]][:1], columns, vocabulary)
+    return wide[0], bool(columns.header or corner or (named[wide[0]] and wide[0] not in numeric))
+
+
+def _numbers_the_columns(row: list[str], columns: Columns) -> bool:
+    """Whether it is the header that pandas writes for columns without names: 0, 1, 2 and so on."""
+    numbers = row[1:] if row[:1] == [""] else row
+    if len(row) < 3 or numbers != [str(number) for number in range(len(numbers))]:
+        return False
+    if row == ["0", "1", "2"] and columns.header is None:
+        raise DriftrecError(
+            "The first row, 0, 1, 2, could be a header or an event. "
+            "Add --set columns.header=true or =false."
+        )
+    return True
 
 
 def _count_roles(row: list[str], columns: Columns, vocabulary: Vocabulary) -> int:
@@ -126,6 +167,7 @@ def _count_roles(row: list[str], columns: Columns, vocabulary: Vocabulary) -> in
     return sum(
         any(candidates(role, row, by, vocabulary) for by in (columns, RECOGNISE))
         for role in vocabulary.names
+        if role not in vocabulary.by_values
     )
 
 

@@ -1,17 +1,18 @@
 """Titles and genres, from the movies file that comes with MovieLens ratings."""
 
 import csv
-import gzip
 import io
 import zipfile
-import zlib
 from collections.abc import Iterator
-from pathlib import Path, PurePath
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from driftrec.errors import DriftrecError
 from driftrec.events.details import Details
 from driftrec.files import movielens
+from driftrec.files.unpack import decompress, is_zip, plain_name
 
+_MAX_BYTES = 2**26
 _MOVIES_FILES = ("movies.csv", "movies.dat", "u.item")
 NO_GENRES = "(no genres listed)"
 _NO_GENRE = ("", "unknown", NO_GENRES)
@@ -27,37 +28,38 @@ def read_titles(source: str | Path) -> dict[str, Details]:
     try:
         if not (found := _movies_file(movielens.locate(source))):
             return {}
-        name, data = found
-        data = gzip.decompress(data) if name.endswith(".gz") else data
+        path, name = found
+        with TemporaryDirectory(prefix="driftrec-") as scratch:
+            path = decompress(path, Path(scratch), lambda _: name)
+            if path.stat().st_size > _MAX_BYTES:
+                raise DriftrecError(f"It is over {_MAX_BYTES:,} bytes.")
+            text = _decoded(path.read_bytes())
         return {
             item: Details(title.strip(), [genre for genre in genres if genre not in _NO_GENRE])
-            for item, title, genres in _movies(_kind(name), _decoded(data))
+            for item, title, genres in _movies(plain_name(name), text)
         }
-    except (OSError, EOFError, csv.Error, zipfile.BadZipFile, zlib.error) as error:
+    except (DriftrecError, OSError, csv.Error, zipfile.BadZipFile) as error:
         raise DriftrecError(f"The movies file of {source} cannot be read: {error}") from error
 
 
 def has_no_header(path: Path) -> bool:
     """Whether this is one of the movies files that only `read_titles` can read."""
-    return _kind(path.name) in ("movies.dat", "u.item")
+    return plain_name(path.name) in ("movies.dat", "u.item")
 
 
-def _kind(name: str) -> str:
-    return PurePath(name).name.lower().removesuffix(".gz")
-
-
-def _movies_file(path: Path) -> tuple[str, bytes] | None:
+def _movies_file(path: Path) -> tuple[Path, str] | None:
+    """The file, or the zip that it is in, and its name."""
     if not path.exists():
         return None
     if has_no_header(path):
-        return path.name, path.read_bytes()
-    if path.is_file() and zipfile.is_zipfile(path):
+        return path, path.name
+    if path.is_file() and is_zip(path):
         with zipfile.ZipFile(path) as archive:
-            names = sorted(name for name in archive.namelist() if _kind(name) in _MOVIES_FILES)
-            return (names[0], archive.read(names[0])) if names else None
+            names = [name for name in archive.namelist() if plain_name(name) in _MOVIES_FILES]
+        return (path, min(names)) if names else None
     near = [*path.glob("*"), *path.glob("*/*")] if path.is_dir() else path.parent.glob("*")
-    files = [file for file in near if _kind(file.name) in _MOVIES_FILES and file != path]
-    return (min(files).name, min(files).read_bytes()) if files else None
+    files = [file for file in near if plain_name(file.name) in _MOVIES_FILES and file != path]
+    return (min(files), min(files).name) if files else None
 
 
 def _decoded(data: bytes) -> str:

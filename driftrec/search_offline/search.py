@@ -14,6 +14,7 @@ import pyarrow.csv
 
 from driftrec.errors import DriftrecError
 from driftrec.events.batch import SCHEMA, Batch
+from driftrec.events.meaning import DISLIKE, USUAL, Meanings
 from driftrec.models.neural.architecture import NAMED_MODELS, Architecture
 from driftrec.search_offline import report
 from driftrec.search_offline.dataset import Split, split_events
@@ -61,13 +62,15 @@ def run_search(
     settings: SearchSettings,
     random_seed: int = 0,
     on_progress: ProgressCallback = lambda trials, latest: None,
+    meanings: Meanings = USUAL,
 ) -> SearchResult:
     """Search in `folder`, or go on with the search that is there."""
     deadline = time.monotonic() + (settings.budget or math.inf)
     events = _read(source, settings.max_events)
-    split = split_events(events, settings, random_seed)
+    wanted = _wanted(events, meanings, settings.task)
+    split = split_events(wanted, settings, random_seed)
     identity = settings.model_dump(mode="json", exclude=_MAY_CHANGE)
-    identity |= {"events": _digest(events), "random_seed": random_seed}
+    identity |= {"events": _digest(wanted), "random_seed": random_seed}
     with (
         open_workers(Job(split.dataset, settings, random_seed)) as workers,
         open_journal(folder, identity) as journal,
@@ -92,6 +95,15 @@ def _read(source: Iterable[Batch], limit: int | None) -> pa.Table:
         if limit and total >= limit:
             break
     return pa.Table.from_batches(batches, SCHEMA).slice(0, limit)
+
+
+def _wanted(events: pa.Table, meanings: Meanings, task: str) -> pa.Table:
+    """The events as their types have them: none that is passed over, and no dislike to rank."""
+    batches = []
+    for batch, actions, passed_over in map(meanings.interpret, events.to_batches()):
+        unwanted = passed_over | (actions == DISLIKE) if task == "ranking" else passed_over
+        batches.append(batch.filter(~unwanted))
+    return pa.Table.from_batches(batches, SCHEMA)
 
 
 def _digest(events: pa.Table) -> str:

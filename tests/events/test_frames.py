@@ -2,6 +2,7 @@ import math
 import subprocess
 import sys
 from datetime import UTC, date, datetime, timedelta, timezone
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -42,6 +43,19 @@ def milliseconds(array):
 )
 def test_every_kind_of_frame_gives_the_same_batch_in_the_given_order(data):
     assert to_batch(data).equals(BATCH)
+
+
+@pytest.mark.parametrize("convert", [list, pd.Series, pa.array, lambda ids: [ids[0], str(ids[1])]])
+def test_a_uuid_is_its_usual_text(convert):
+    ids = [UUID(int=7), UUID(int=2**127)]
+    batch = to_batch({"user": convert(ids), "item": [ids[1], None]})
+    assert batch["user"].to_pylist() == list(map(str, ids))
+    assert batch["item"].to_pylist() == [str(ids[1]), None]
+
+
+def test_an_unused_column_may_hold_anything():
+    odd = {"a": [object(), {1: 2}], "b": [[1], [2]], "c": b"xy", "d": 5, "e": {3}, "f": [1j, 2j]}
+    assert to_batch(DATA | odd | {"type": [[1], [2]]}).equals(BATCH)
 
 
 def test_a_batch_keeps_its_kinds():

@@ -1,6 +1,8 @@
+import bz2
 import gzip
 import io
 import json
+import lzma
 import tempfile
 import zipfile
 from datetime import UTC, datetime
@@ -17,6 +19,7 @@ from driftrec.events.batch import MAX_ID_BYTES, SCHEMA
 from driftrec.events.columns import Columns
 from driftrec.files.database import BATCH_ROWS
 from driftrec.files.reader import EventFile
+from tests.support.files import events_of
 
 HEADER = "user,item,rating,timestamp\n"
 ROWS = "007,b,3.5,1706659200\n7,a,4,1706486400\n8,a,-1,1706659200\n"
@@ -24,10 +27,6 @@ CLEAN = HEADER + ROWS
 JAN_29 = datetime(2024, 1, 29, tzinfo=UTC)
 JAN_31 = datetime(2024, 1, 31, tzinfo=UTC)
 EVENTS = [("7", "a", 4.0, JAN_29), ("007", "b", 3.5, JAN_31), ("8", "a", -1.0, JAN_31)]
-
-
-def events_of(file):
-    return [tuple(row.values())[:4] for batch in file for row in batch.to_pylist()]
 
 
 def dated(earlier, later, separator=","):
@@ -41,16 +40,6 @@ def zipped(members):
         for name, content in members.items():
             archive.writestr(name, content)
     return packed.getvalue()
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="events.csv", **columns):
-        path = tmp_path / name
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return EventFile(path, Columns(**columns))
-
-    return read
 
 
 SAME_EVENTS = {
@@ -85,6 +74,13 @@ SAME_EVENTS = {
     "month first": dated("1/29/2024 12:00 AM", "1/31/2024 12:00 AM"),
     "dots": dated("29.01.2024", "31.01.2024 00:00"),
     "month names": dated("29 Jan 2024", "January 31, 2024", ";"),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zstandard": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+    "time under any name": CLEAN.replace("timestamp", "Zeitpunkt"),
+    "date under any name": dated("29 Jan 2024", "31 Jan 2024").replace("timestamp", "t_dat"),
+    "a list in the last column": "user,item,rating,ts,features\n" + ROWS.replace("\n", ",1,2,3\n"),
+    "a review, no header": ROWS.replace("\n", ",Very good\n"),
     "gzip": gzip.compress(CLEAN.encode()),
     "zip": zipped({"ml/ratings.csv": CLEAN, "ml/tags.csv": "x", "__MACOSX/._ratings.csv": "x"}),
     "json lines": "\ufeff"
@@ -204,7 +200,7 @@ def test_bare_quotes_in_a_tab_file_are_part_of_the_id(read):
         ("1," + "é" * (MAX_ID_BYTES // 2 + 1) + ",1,5", "item id over"),
         ("x" * 200_000 + ",a,1,5", "user id over"),
         ("1,a,good,5", "unreadable rating"),
-        ("1,a,NaN,5", "unreadable rating"),
+        ("1,a,inf,5", "unreadable rating"),
         ("1,a,1e999,5", "unreadable rating"),
         ("1,a,1,2024-02-30", "unreadable time"),
         ("1,a,1,", "unreadable time"),
@@ -232,7 +228,7 @@ def test_line_numbers_survive_empty_lines(lines, separator, line_end):
     lines = ["", "user,item,rating", "1,2,3", *lines, "1,2,bad"]
     with tempfile.NamedTemporaryFile(buffering=0) as saved:
         saved.write(line_end.join(lines).replace(",", separator).encode())
-        file = EventFile(saved.name)
+        file = EventFile(saved.name, Columns(most_rejected=1))
     bad = [number for number, line in enumerate(lines, 1) if line in ("1,2", "1,2,bad")]
     assert (file.total, file.rejected) == (lines.count("1,2,3"), len(bad))
     shown = [int(note.split()[1].rstrip(":")) for note in file.notes if note.startswith("  line")]
@@ -247,7 +243,10 @@ def test_line_numbers_count_the_lines_inside_quotes(read):
 
 
 def test_bad_json_lines_are_counted(read):
-    file = read('# events\n{"user": 1, "item": "7.0"}\n\n{"user": 1, "it\n{"user": 1}\n[1]\n')
+    file = read(
+        '# events\n{"user": 1, "item": "7.0"}\n\n{"user": 1, "it\n{"user": 1}\n[1]\n',
+        most_rejected=1,
+    )
     assert events_of(file) == [("1", "7.0", None, None)]
     assert file.rejected == 4
     assert "line 4: not valid JSON" in file.notes[-3]
@@ -267,6 +266,9 @@ def test_bad_json_lines_are_counted(read):
         (gzip.compress(CLEAN.encode())[:-10], "cannot be unpacked"),
         (zipped({"ratings.csv": CLEAN})[:-30], "cannot be unpacked"),
         (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "a.csv, b.csv"),
+        (bz2.compress(CLEAN.encode())[:-10], "cannot be unpacked"),
+        (pa.compress(CLEAN.encode(), "zstd", asbytes=True)[:-10], "cannot be unpacked"),
+        (gzip.compress(b"a.csv".ljust(257, b"\0") + b"ustar"), "tar archive"),
         (zipped({"xl/workbook.xml": ""}), "Save the sheet as CSV"),
     ],
     ids=lambda value: repr(value[:20]),

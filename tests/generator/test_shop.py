@@ -88,7 +88,7 @@ def test_the_written_shop_reads_back_as_the_source(tmp_path):
     written = open_source(out, make_settings())
     source = open_source("synthetic:shop", make_settings({"generator.visits": 99}))
     assert json.loads(done.stdout) == {"events": source.total, "bot": "u2000", "bot_item": "i999"}
-    assert joined(list(written))["item"].equals(joined(list(source))["item"])
+    assert joined(list(written)).equals(joined(list(source)))
     assert written.catalogue.equals(source.catalogue)
 
 
