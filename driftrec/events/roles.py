@@ -116,8 +116,9 @@ def find_roles(
             continue
         free = ["" if index in roles.values() else name for index, name in enumerate(names)]
         found = candidates(role, free, columns, vocabulary)
-        if str(given).isdecimal() and 1 <= int(given) <= len(names):
-            found = [int(given) - 1]
+        position = int(str(given)) if str(given).isdecimal() else 0
+        if 1 <= position <= len(names):
+            found = [position - 1]
         fix = vocabulary.fix.format(role=role)
         if len(found) > 1:
             listed = " or ".join(repr(names[index]) for index in found)

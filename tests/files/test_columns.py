@@ -219,7 +219,8 @@ def test_files_frames_and_arrays_share_the_mapping(tmp_path):
     with Recommender(settings) as by_frame, Recommender(settings) as by_arrays:
         by_frame.learn(pd.DataFrame(data))
         by_arrays.learn(data["user"], data["item"], types=data["event"])
-        reports += [by_frame.report, by_arrays.report]
+        for model in (by_frame, by_arrays):
+            assert (model.status().events, model.status().rejected) == (2, 0)
     for report in reports:
         assert (report.events, report.rejected) == (2, 0)
         assert report.passed_over == {"login": 1, "scroll": 1}

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from driftrec.errors import DriftrecError
+from driftrec.events.batch import make_batch
 from driftrec.files.reader import EventFile
 from driftrec.models.neural.architecture import NAMED_MODELS
 from driftrec.search_offline.search import run_search
@@ -44,6 +45,17 @@ def test_a_search_reports_every_model_and_trial(finished):
     assert len(outcomes(folder)) == 15
     assert outcomes(folder)[0][:4] == list(result.best["architecture"].values())
     assert (folder / "search.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_ranking_search_takes_no_dislike_and_nothing_passed_over(tmp_path):
+    views = taste_events(600).to_batches()[0]
+    types = np.resize(["view", "return", "impression"], len(views))
+    items = np.where(types == "view", views["item"].to_pylist(), "unwanted")
+    events = pa.table(make_batch(views["user"], items, [None] * len(views), types=types))
+    search(events, tmp_path, quick(task="ranking", trials=2))
+    seed = load_seed(tmp_path)
+    assert "unwanted" not in seed.vocabulary.items.to_pylist()
+    assert seed.events.equals(events)
 
 
 def test_the_seed_predicts_what_was_tested(events, finished):
