@@ -78,6 +78,12 @@ def redis_url():
         yield url
 
 
+@pytest.fixture(scope="module")
+def registry_url():
+    with skip_if_unavailable(), services.LocalRegistry() as server:
+        yield server.address
+
+
 @pytest.fixture
 def start_service():
     """Starts a service that ends with the test."""

@@ -58,6 +58,8 @@ class Partition:
     paused: bool = False
     silent_for: float = 0
     """Seconds of polling since it last gave a message."""
+    skipped: int | None = None
+    """The offset of the last record batch that could not be unpacked."""
 
     @property
     def position(self) -> Position:

@@ -35,7 +35,8 @@ _REQUIRED = {
 _PREFERRED = {
     "fetch.wait.max.ms": 50,
     "fetch.queue.backoff.ms": 10,
-    "max.partition.fetch.bytes": 4 * 2**20,
+    # The client unpacks a whole fetch at once, and gzip can make it a thousand times as large.
+    "max.partition.fetch.bytes": 256 * 2**10,
 }
 
 
@@ -154,9 +155,13 @@ class Assignment:
             if not cut or partition.fetched > Position(kept):
                 onward = max(min(partition.fetched.offset, kept), first)
                 self._skip_to(partition, onward, "its log was cut")
+        self.fetch_again(partition)
+
+    def fetch_again(self, partition: Partition) -> None:
+        """Go on from `partition.fetched`, which the consumer has not reached by itself."""
         partition.at_end = False
         self.consumer.incremental_unassign([_named(partition)])
-        self._epochs.pop((topic, number), None)
+        self._epochs.pop((partition.topic, partition.number), None)
         self._fetch_from([partition])
 
     def commit(self, progress: dict[str, TopicProgress]) -> None:

@@ -16,11 +16,12 @@ from driftrec.consumers.dead_letters import DeadLetters
 from driftrec.consumers.horizons import Horizons
 from driftrec.consumers.merge import Partition, Run, take_in_time_order
 from driftrec.consumers.partitions import Assignment, ReadOptions
-from driftrec.consumers.rejects import RejectWatch
+from driftrec.consumers.rejects import RejectWatch, place_of
+from driftrec.consumers.unreadable import UNREADABLE, unreadable_offsets
 from driftrec.errors import DriftrecError, UnavailableError
-from driftrec.events.batch import NO_EVENTS, Batch, Kind, numbers
+from driftrec.events.batch import NO_EVENTS, Batch, Kind, numbers, with_column
 from driftrec.events.validity import mark_bad_details
-from driftrec.events.wire.decoder import Decoder
+from driftrec.events.wire.decoder import Decoded, Decoder, Unreadable
 from driftrec.kafka.cluster import Cluster
 from driftrec.settings import Settings
 from driftrec.state.root import Offsets, Position, TopicProgress
@@ -33,12 +34,7 @@ _MOST_MESSAGES = 32_768
 _SILENCE_SECONDS = 15.0
 """After this long, a partition that says nothing stops holding up the others."""
 
-_FATAL = (
-    KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError._BAD_COMPRESSION,
-    KafkaError._BAD_MSG,
-    KafkaError._NOT_IMPLEMENTED,
-)
+_FATAL = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError._NOT_IMPLEMENTED)
 
 
 class Polled(NamedTuple):
@@ -69,11 +65,14 @@ class TopicReader:
         self.dead_letters = DeadLetters(cluster, topic)
         self._horizons = Horizons(cluster, topic, resume.horizons)
         self._mappings = resume.proven_mapping, settings.input.mapping
-        self.watch = RejectWatch(settings, proven=resume.proven_mapping == settings.input.mapping)
+        is_proven = resume.proven_mapping == settings.input.mapping
+        self.watch = RejectWatch(settings, decoder, is_proven)
+        self._cluster = cluster
         self._topic = topic
         self._decoder = decoder
         self._partitions = self.assignment.partitions
-        self._unhandled: deque[Callable[[], None]] = deque()
+        self._unhandled: deque[Callable[[], bool | None]] = deque()
+        """Each stays until it has worked. One that returns True has more to do at the next poll."""
         self._in_backlog = set(self._partitions)
         """Those that have not been at their end since the start."""
         self._messages_per_poll = 2
@@ -90,8 +89,7 @@ class TopicReader:
             answered = self.assignment.refresh()
             if not self._unhandled:
                 self._fetch()
-            while self._unhandled:  # each stays until it has worked
-                self._unhandled[0]()
+            while self._unhandled and not self._unhandled[0]():
                 self._unhandled.popleft()
             if answered:
                 self.trouble = None
@@ -177,24 +175,54 @@ class TopicReader:
                 self._in_backlog.discard(key)
         elif error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE):
             self.assignment.handle_lost_offset(self._partitions[key], error.str())
+        elif error.code() in UNREADABLE and key in self._partitions:
+            self._skip_unreadable(self._partitions[key], message)
         elif error.fatal() or error.code() in _FATAL:
             raise DriftrecError(f"Kafka cannot be read: {error.str()}")
         else:
             _LOG.warning("Kafka: %s", error.str())
 
-    def _decode(self, partition: Partition, messages: list[Any]) -> None:
+    def _skip_unreadable(self, partition: Partition, failure: Any) -> None:
+        """The client would ask for the same batch for ever. It counts as one rejected message."""
+        if failure.offset() == partition.skipped:
+            return
+        start = max(failure.offset(), partition.fetched.offset)
+        if not (offsets := unreadable_offsets(self._cluster, failure, start)):
+            return
+        reason = (
+            f"offsets {offsets[0]} to {offsets[-1]} cannot be unpacked: {failure.error().str()}"
+        )
+        decoded = self._decoder.assemble([Unreadable(reason, is_beyond_settings=True)])
+        self._add(partition, [failure], decoded, [offsets[-1]])
+        _LOG.warning("In partition %s of %s, %s.", partition.number, partition.topic, reason)
+        partition.skipped = failure.offset()
+        self.assignment.fetch_again(partition)
+
+    def _decode(self, partition: Partition, waiting: list[Any]) -> bool:
+        """Takes messages from the start of `waiting`. Returns whether some are left."""
         if partition.topic != self._topic:
             self.assignment.confirm_identity(partition.topic)
-        decoded = self._decoder.decode(list(map(Message.value, messages)))
-        self.dead_letters.send(messages, decoded)
-        batch = mark_bad_details(decoded.batch, decoded.faults)
+        try:
+            decoded = self._decoder.decode(list(map(Message.value, waiting)), waiting)
+        except UnavailableError as error:
+            raise type(error)(f"{error} It is needed for {place_of(waiting[0])}.") from None
+        messages = waiting[: len(decoded.counts)]
         offsets: Sequence[Any] = range(messages[0].offset(), messages[-1].offset() + 1)
         if len(offsets) != len(messages):
             offsets = list(map(Message.offset, messages))
+        self._add(partition, messages, decoded, offsets)
+        del waiting[: len(messages)]
+        return bool(waiting)
+
+    def _add(
+        self, partition: Partition, messages: list[Any], decoded: Decoded, offsets: Sequence[int]
+    ) -> None:
+        self.dead_letters.send(messages, decoded)
+        batch = mark_bad_details(decoded.batch, decoded.faults)
         if batch["timestamp"].null_count:
             written = np.repeat([message.timestamp()[1] for message in messages], decoded.counts)
-            times = batch["timestamp"].fill_null(pa.array(written, batch["timestamp"].type))
-            batch = batch.set_column(batch.schema.get_field_index("timestamp"), "timestamp", times)
+            stand_ins = pa.array(written, batch["timestamp"].type, mask=written < 0)  # -1 is none
+            batch = with_column(batch, "timestamp", batch["timestamp"].fill_null(stand_ins))
         run = Run(batch, offsets, decoded.counts)
         if partition.topic == self._topic:
             self._horizons.date_back(run, partition.number)
@@ -204,7 +232,7 @@ class TopicReader:
         partition.silent_for = 0
         partition.at_end |= offsets[-1] + 1 == self.assignment.end(partition)
         if partition.topic == self._topic:
-            self.watch.take(decoded)
+            self.watch.take(messages, decoded)
             self._events_per_message = max(len(batch) // len(messages), 1)
         elif (partition.topic, partition.number) not in self._in_backlog and _erases(batch):
             partition.hurry()  # an erasure does not wait for a backlog

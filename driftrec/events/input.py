@@ -7,19 +7,24 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, SecretStr, field
 from driftrec.events.meaning import Word
 from driftrec.nesting import flattened
 
+ROLES = ("user", "item", "rating", "timestamp", "type")
+
 
 class InputSettings(BaseModel):
     """The settings for reading messages.
 
-    A field is named by its path in a JSON or Avro message, such as `payload.user.id`.
+    A field is named by its path in a JSON or Avro message, such as `payload.user.id`. Of several
+    paths, with commas between them, the first that a message has is read.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     user: str = Field(
-        "user", description="The field with the user's id, as text or a whole number."
+        "user", description="The field with the user's id, several with commas, or `@key`."
     )
-    item: str = Field("item", description="The field with the item's id.")
+    item: str = Field(
+        "item", description="The field with the item's id. A list gives an event for each."
+    )
     rating: str = Field("rating", description="The field with the rating, where there is one.")
     timestamp: str = Field(
         "timestamp", description="The field with the time: seconds, milliseconds or ISO text."
@@ -41,6 +46,22 @@ class InputSettings(BaseModel):
     def mapping(self) -> str:
         """The settings that say what is read from a message."""
         return self.model_dump_json(exclude={"schema_registry", "most_rejected"})
+
+    def paths(self, role: str) -> list[list[str]]:
+        """Those of one of the `ROLES`, each as the names that lead to its field."""
+        given: str = getattr(self, role)
+        if given == "none":
+            return []
+        if given == role == "type" and any(
+            path[0] == "type" for other in ROLES[:-1] for path in self.paths(other)
+        ):
+            return []  # the default gives way to a field that was named
+        return [path.strip().split(".") for path in given.split(",")]
+
+    @field_validator(*ROLES, mode="before")
+    @classmethod
+    def _paths_may_be_a_list(cls, given: Any) -> Any:
+        return ",".join(map(str, given)) if isinstance(given, list | tuple) else given
 
     @field_validator("types", mode="before")
     @classmethod

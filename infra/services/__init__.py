@@ -3,6 +3,7 @@
 from infra.services.local_kafka import LocalKafka, LocalKafkaCluster
 from infra.services.local_prometheus import LocalPrometheus
 from infra.services.local_redis import LocalRedis
+from infra.services.local_registry import LocalRegistry
 from infra.services.local_server import ServiceUnavailableError
 from infra.services.providers import kafka, prometheus, redis
 
@@ -11,6 +12,7 @@ __all__ = [
     "LocalKafkaCluster",
     "LocalPrometheus",
     "LocalRedis",
+    "LocalRegistry",
     "ServiceUnavailableError",
     "kafka",
     "prometheus",

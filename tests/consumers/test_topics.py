@@ -212,7 +212,7 @@ def test_bad_item_details_are_rejected_and_the_rest_are_kept(send, learn, state)
 def test_bad_messages_go_to_the_dead_letter_topic(cluster, topic, send, learn):
     batch = make_batch(["a", "b", "c"], ["x", "y", "z"], [1, np.inf, 2])
     huge = json.dumps({"user": "x" * 950_000, "item": "i"}).encode()
-    send([b"junk", *events(3), None, arrow.encode(batch), huge])
+    send([b"junk", *events(3), b"", arrow.encode(batch), huge])
     report = learn()
     assert (report["events"], report["rejected"]) == (5, 4)
     letters = messages_of(cluster, dead_letter_topic(topic))
@@ -222,7 +222,7 @@ def test_bad_messages_go_to_the_dead_letter_topic(cluster, topic, send, learn):
     ]
     assert origins == [[topic, "0", *place] for place in ("00", "40", "51", "60")]
     assert headers[2]["driftrec.reason"] == "the rating is not a finite number"
-    assert [letter.value() for letter in letters[:2]] == [b"junk", None]
+    assert [letter.value() for letter in letters[:2]] == [b"junk", b""]
     assert json.loads(letters[2].value())["user"] == "b"
     send([b"junk"] * 300)
     assert learn()["rejected"] == 304
@@ -240,7 +240,10 @@ RIGHT = "--set", "input.user=who.id", "--set", "input.rating=stars"
 @pytest.mark.parametrize(("count", "flags"), [(3, ["--until-idle"]), (150, []), (5000, [])])
 def test_a_wrong_mapping_stops_the_trainer_and_consumes_nothing(send, train, learn, count, flags):
     send(nested(count))
-    assert "missing required field `user`" in failure(train(*flags))
+    message = failure(train(*flags))
+    assert "the user id is missing" in message
+    assert "offset 0 of partition 0" in message
+    assert "have these fields: who.id, item, stars." in message
     report = learn(*RIGHT)
     assert (report["events"], report["rejected"]) == (count, 0)
 
@@ -273,12 +276,12 @@ def test_a_topic_without_ratings_is_reported(send, train, learn, tmp_path):
 
 
 def test_types_that_match_nothing_are_reported(send, train, learn):
-    send([event | {"type": "BUY"} for event in events(20)])
+    send([event | {"type": "Sold"} for event in events(20)])
     waiting = train("--set", "input.types.buy=5")
-    waiting.says("a type that input.types names (buy)")
+    waiting.says("a type that input.types names (buy). Their types are 'Sold'")
     waiting.signal(signal.SIGTERM)
     assert waiting.result()["events"] == 0
-    assert learn("--set", "input.types.BUY=5")["events"] == 20
+    assert learn("--set", "input.types.sold=5")["events"] == 20
 
 
 def test_one_absurd_rating_leaves_the_later_errors_alone(sender, topic, send, learn, tmp_path):

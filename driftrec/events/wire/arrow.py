@@ -17,9 +17,21 @@ from driftrec.events.batch import (
 MAGIC = b"\xff\xff\xff\xff"
 """How every Arrow stream starts, and no JSON or Avro message does."""
 
+MAX_EVENTS = 2**20
+
 _FORMAT_KEY = b"driftrec.format"
 _FORMAT_1 = UNTYPED_SCHEMA.with_metadata({_FORMAT_KEY: b"1"})
 _FORMAT_2 = SCHEMA.with_metadata({_FORMAT_KEY: b"2"})
+_MOST_METADATA_BYTES = 2**16
+_READ_OPTIONS = pa.ipc.IpcReadOptions(
+    ensure_native_endian=False,  # it would swap the bytes before they are validated
+    ensure_alignment=pa.ipc.Alignment.DataTypeSpecific,
+    use_threads=False,
+)
+
+
+class LayoutError(ValueError):
+    """A stream that is whole, but that its producer lays out in a way that is not read."""
 
 
 def encode(batch: Batch) -> bytes:
@@ -34,32 +46,44 @@ def encode(batch: Batch) -> bytes:
 def decode(message: bytes) -> Batch:
     """Raises ValueError, with the reason, if this is not a well-formed batch of events."""
     try:
-        schema_part, *parts = pa.ipc.MessageReader.open_stream(message)
-        schema = pa.ipc.read_schema(schema_part)
-        if (version := (schema.metadata or {}).get(_FORMAT_KEY, b"1")) not in (b"1", b"2"):
-            raise ValueError(f"message format {version!r} needs a newer driftrec")
-        if schema not in (UNTYPED_SCHEMA, SCHEMA):
-            _check_columns(schema)
-        if any(_is_compressed(part) for part in parts):
-            raise ValueError("compressed Arrow batches are not read; let Kafka compress them")
-        batches = [pa.ipc.read_record_batch(part, schema) for part in parts]
+        _check_unpacked_size(message)
+        reader = pa.ipc.open_stream(message, options=_READ_OPTIONS)
+        schema = reader.schema
+        _check_schema(schema)
+        batches = list(reader)
         for batch in batches:
             batch.validate(full=True)
     except (pa.ArrowException, OSError, struct.error) as error:
         raise ValueError(f"unreadable Arrow stream: {error}") from error
-    batch = joined(batches if schema == SCHEMA else [_completed(batch) for batch in batches])
+    if sum(map(len, batches)) > MAX_EVENTS:
+        raise ValueError(f"the message has over {MAX_EVENTS:,} events")
+    batch = joined([_completed(batch) for batch in batches])
     # Another producer's column named `kind` must not erase users or hide items.
     if _FORMAT_KEY not in (schema.metadata or {}) and numbers(batch["kind"], 0).any():
-        raise ValueError("a kind other than 0 needs driftrec.format=1 in the schema's metadata")
+        raise LayoutError("a kind other than 0 needs driftrec.format=1 in the schema's metadata")
     return batch
 
 
-def _check_columns(schema: pa.Schema) -> None:
+def _check_unpacked_size(message: bytes) -> None:
+    for part in pa.ipc.MessageReader.open_stream(message):
+        if part.metadata.size > _MOST_METADATA_BYTES:
+            raise ValueError(f"the Arrow metadata is over {_MOST_METADATA_BYTES} bytes")
+        if part.type == "dictionary":
+            raise LayoutError("Arrow columns with a dictionary are not read")
+        if part.type == "record batch" and _is_compressed(part):
+            raise LayoutError("compressed Arrow batches are not read; let Kafka compress them")
+
+
+def _check_schema(schema: pa.Schema) -> None:
+    if (version := (schema.metadata or {}).get(_FORMAT_KEY, b"1")) not in (b"1", b"2"):
+        raise LayoutError(f"message format {version!r} needs a newer driftrec")
+    if schema in (UNTYPED_SCHEMA, SCHEMA):
+        return
     for field in schema:
         if field.name not in SCHEMA.names or field.type != SCHEMA.field(field.name).type:
-            raise ValueError(f"unexpected Arrow column {field.name}: {field.type}")
+            raise LayoutError(f"unexpected Arrow column {field.name!r}: {field.type}")
     if len(set(schema.names)) < len(schema) or not {"user", "item"} <= set(schema.names):
-        raise ValueError("an Arrow batch needs the columns user and item, and no name twice")
+        raise LayoutError("an Arrow batch needs the columns user and item, and no name twice")
 
 
 def _completed(batch: Batch) -> Batch:
@@ -70,7 +94,9 @@ def _completed(batch: Batch) -> Batch:
 
 def _is_compressed(part: pa.ipc.Message) -> bool:
     """A compressed batch can unpack to any size, and pyarrow cannot be asked before it does."""
-    flatbuffer = part.metadata
+    flatbuffer = part.metadata.to_pybytes()
+    if b"ARROW:experimental_compression" in flatbuffer:  # as Arrow before 1.0 said it
+        return True
 
     def read(code: str, position: int) -> int:
         return struct.unpack_from(code, flatbuffer, position)[0]

@@ -1,75 +1,164 @@
-"""Avro messages whose schemas are in a Schema Registry."""
+"""Avro values, read so that no bytes can crash the reader or keep it busy."""
 
 import io
 import json
 from collections.abc import Callable
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
-from driftrec.errors import DriftrecError, RefusedError, UnavailableError, needs_extra
+from driftrec.errors import DriftrecError, needs_extra
+from driftrec.events.wire.fields import Content
+from driftrec.events.wire.registry import Registry, SchemaId
 
-MAGIC = b"\x00"
+with needs_extra("avro"):
+    import fastavro
+    from fastavro import _read_py
+    from fastavro.read import LOGICAL_READERS
 
-_HEADER_BYTES = 5
+_MOST_READS = 2**20
+_OURS = "driftrec."
+_LONGEST_LOGICAL = 64
+
+
+class _Branch(NamedTuple):
+    read: Callable[[io.BytesIO], Any]
+    record_name: str | None
+
+
+class _LimitedBytes(io.BytesIO):
+    """A value takes far more memory than its bytes, which may be just one."""
+
+    _reads = 0
+
+    def read(self, size: int | None = -1) -> bytes:
+        self._reads += 1
+        if self._reads > _MOST_READS:
+            raise OverflowError
+        return super().read(size)
+
+
+def _leniently(convert: Callable[..., Any], raw: Any, *schemas: Any) -> Any:
+    """A date beyond the year 9999, say, stays a number, and does not cost its message."""
+    if isinstance(raw, bytes) and len(raw) > _LONGEST_LOGICAL:  # a long decimal takes minutes
+        return raw
+    try:
+        return convert(raw, *schemas)
+    except (ValueError, ArithmeticError, LookupError):
+        return raw
+
+
+def _refuse(*_: Any) -> None:
+    raise OverflowError
+
+
+# Under names of our own, so that other users of fastavro in this process are not affected.
+for _name, _convert in list(LOGICAL_READERS.items()):
+    LOGICAL_READERS[_name.replace("-", f"-{_OURS}", 1)] = partial(_leniently, _convert)
+LOGICAL_READERS[f"null-{_OURS}refused"] = _refuse
+
+
+class _Definitions:
+    """The named types of a schema and of those that it refers to."""
+
+    def __init__(self) -> None:
+        self.named: dict[str, Any] = {}
+
+    def branch(self, schema: Any) -> _Branch:
+        # fastavro keeps the named types only with a record. One of one field has the same bytes.
+        wrapper = {"type": "record", "name": "_", "fields": [{"name": "_", "type": schema}]}
+        parsed: Any = fastavro.parse_schema(wrapper, self.named)
+        del self.named["_"]
+        inner = parsed["fields"][0]["type"]
+        for definition in (inner, *self.named.values()):
+            self._guard(definition)
+        # The compiled reader would overflow the stack on a deep value.
+        reader: Any = _read_py if self._is_recursive(inner, [], set()) else fastavro
+
+        def read(data: io.BytesIO) -> Any:
+            errors = "surrogateescape"
+            return reader.schemaless_reader(data, parsed, handle_unicode_errors=errors)["_"]
+
+        definition = self._resolved(inner)
+        is_record = isinstance(definition, dict) and definition["type"] == "record"
+        return _Branch(read, definition["name"].rpartition(".")[2] if is_record else None)
+
+    def _resolved(self, schema: Any) -> Any:
+        return self.named.get(schema, schema) if isinstance(schema, str) else schema
+
+    def _guard(self, schema: Any) -> None:
+        if isinstance(schema, dict):
+            if not schema.get("logicalType", _OURS).startswith(_OURS):
+                schema["logicalType"] = _OURS + schema["logicalType"]
+            if schema["type"] == "array" and self._takes_no_bytes(schema["items"]):
+                # Ten bytes could ask for 2^63 of them.
+                schema["items"] = {"type": "null", "logicalType": f"{_OURS}refused"}
+        for part in _parts(schema):
+            self._guard(part)
+
+    def _takes_no_bytes(self, schema: Any) -> bool:
+        schema = self._resolved(schema)
+        if not isinstance(schema, dict):
+            return schema == "null"
+        if schema["type"] == "record":
+            return all(map(self._takes_no_bytes, _parts(schema)))
+        return schema["type"] == "null" or (schema["type"] == "fixed" and not schema["size"])
+
+    def _is_recursive(self, schema: Any, around: list[str], cleared: set[str]) -> bool:
+        schema = self._resolved(schema)
+        if isinstance(schema, dict) and "name" in schema:
+            if schema["name"] in around:
+                return True
+            if schema["name"] in cleared:
+                return False
+            cleared.add(schema["name"])
+            around = [*around, schema["name"]]
+        return any(self._is_recursive(part, around, cleared) for part in _parts(schema))
+
+
+def _parts(schema: Any) -> list[Any]:
+    if not isinstance(schema, dict):
+        return schema if isinstance(schema, list) else []
+    fields = [field["type"] for field in schema.get("fields", ())]
+    return fields + [schema[key] for key in ("items", "values") if key in schema]
 
 
 class AvroReader:
-    """Reads Avro messages in Confluent's framing, with schemas from a Schema Registry."""
+    """Reads Avro values, with schemas from a Schema Registry."""
 
-    def __init__(self, url: str) -> None:
-        with needs_extra("avro"):
-            import fastavro
-            from confluent_kafka.schema_registry import SchemaRegistryClient
-        wrong = DriftrecError(
-            "input.schema_registry is not an http or https URL. Percent-encode its password."
-        )
-        if not url.startswith(("http://", "https://")):
-            raise wrong
-        try:
-            self._registry = SchemaRegistryClient({"url": url, "max.retries": 0, "timeout": 5})
-        except ValueError:  # its message would show the password
-            raise wrong from None
-        self._fastavro = fastavro
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
         self._schema = lru_cache(10_000)(self._look_up)
 
-    def read(self, message: bytes) -> Any:
+    def read(self, schema_id: SchemaId, payload: bytes) -> Content:
         """Raises ValueError for a bad message, and UnavailableError if the registry cannot say."""
-        schema, fault = self._schema(int.from_bytes(message[1:_HEADER_BYTES]))
-        if fault:
-            raise ValueError(fault)
+        schema = self._schema(schema_id)
+        if isinstance(schema, str):
+            raise ValueError(schema)
+        data = (_LimitedBytes if len(payload) > _MOST_READS else io.BytesIO)(payload)
         try:
-            return self._fastavro.schemaless_reader(io.BytesIO(message[_HEADER_BYTES:]), schema)
+            if isinstance(schema, _Branch):
+                return Content(schema.read(data), schema.record_name)
+            branch = schema[fastavro.schemaless_reader(data, "long")]  # type: ignore[index]
+            return Content(branch.read(data), branch.record_name, is_from_union=True)
         except Exception as error:  # fastavro raises whatever the bytes lead it to
             raise ValueError(f"unreadable Avro ({type(error).__name__})") from error
 
-    def _look_up(self, schema_id: int) -> tuple[Any, str]:
-        """The schema, or why messages that name it cannot be read."""
+    def _look_up(self, schema_id: SchemaId) -> _Branch | dict[int, _Branch] | str:
+        """A schema, the branches of a union, or why messages that name it cannot be read."""
         try:
-            return self._parsed(_ask(self._registry.get_schema, schema_id), {}), ""
+            return self._parsed(self._registry.schema(schema_id), _Definitions())
         except DriftrecError:
             raise
         except Exception as error:
-            return None, f"schema {schema_id} cannot be used: {error}"
+            return f"schema {schema_id} cannot be used: {error}"
 
-    def _parsed(self, schema: Any, named: dict[str, Any]) -> Any:
+    def _parsed(self, schema: Any, definitions: _Definitions) -> _Branch | dict[int, _Branch]:
         if (schema.schema_type or "AVRO") != "AVRO":
-            raise ValueError(f"it is {schema.schema_type}, not Avro")
+            raise ValueError(f"it is {schema.schema_type}, and the message is not JSON or Avro")
         for reference in schema.references or ():
-            if reference.name not in named:
-                found = _ask(self._registry.get_version, reference.subject, reference.version)
-                self._parsed(found.schema, named)
-        return self._fastavro.parse_schema(json.loads(schema.schema_str), named)
-
-
-def _ask(question: Callable[..., Any], *arguments: Any) -> Any:
-    """Errors keep their own words to themselves, as they may quote the URL's password."""
-    try:
-        return question(*arguments)
-    except Exception as error:
-        status = getattr(error, "http_status_code", None)
-        name = type(error).__name__
-    if status in (400, 404, 422):
-        raise ValueError("the Schema Registry does not have it")
-    if status in (401, 403):
-        raise RefusedError(f"The Schema Registry refused the login (status {status}).")
-    raise UnavailableError(f"The Schema Registry does not answer ({status or name}).")
+            if reference.name not in definitions.named:
+                self._parsed(self._registry.referred_to(reference), definitions)
+        declared = json.loads(schema.schema_str)
+        if isinstance(declared, list):
+            return dict(enumerate(map(definitions.branch, declared)))
+        return definitions.branch(declared)

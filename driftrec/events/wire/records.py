@@ -1,52 +1,39 @@
-"""One event a message: from JSON, or from any nested record, to a batch."""
+"""Records as a batch: JSON of the expected shape at full speed, and rows from `fields`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from itertools import combinations, permutations
 from operator import attrgetter
 from typing import Any
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from driftrec.errors import DriftrecError
 from driftrec.events.batch import Batch, make_batch
-from driftrec.events.input import InputSettings
+from driftrec.events.input import ROLES, InputSettings
 from driftrec.events.meaning import NO_TYPE, Meanings
 from driftrec.events.times import to_timestamps
-
-_TYPES: dict[str, Any] = {
-    "user": str | int | None,
-    "item": str | int | None,
-    "rating": float | None,
-    "timestamp": float | str | None,
-    "type": str | int | None,
-}
+from driftrec.events.wire.fields import FIELD_TYPES, OUTSIDE, Path, Row
 
 
-def _record_type(
-    paths: Mapping[str, list[str]], required: set[str], getters: dict[str, str], at: str = ""
-) -> Any:
-    """A struct for the fields at these paths. Adds to `getters` where each role is found in it."""
+def _record_type(leaves: dict[str, tuple[Path, Any]], getters: dict[str, str], at: str = "") -> Any:
+    """A struct for these paths and their types. Adds to `getters` where each is found in it."""
     fields: list[tuple[Any, ...]] = []
     blanks: dict[str, Any] = {}
-    names = {f"f{number}": name for number, name in enumerate({p[0]: 0 for p in paths.values()})}
+    first_names = dict.fromkeys(path[0] for path, _ in leaves.values())
+    names = {f"f{number}": name for number, name in enumerate(first_names)}
     for attribute, name in names.items():
-        inner = {role: path[1:] for role, path in paths.items() if path[0] == name}
-        if all(inner.values()):
-            struct = _record_type(inner, required, getters, f"{at}{attribute}.")
-            if required & set(inner):
-                fields.append((attribute, struct))
-            else:
-                fields.append((attribute, struct | None, None))
-                blanks[attribute] = struct()
-        elif len(inner) > 1:
-            raise DriftrecError(f"input.{' and input.'.join(inner)} name the same field, {name}.")
+        inner = {key: (path[1:], kind) for key, (path, kind) in leaves.items() if path[0] == name}
+        key, (rest, kind) = next(iter(inner.items()))
+        if rest:
+            struct = _record_type(inner, getters, f"{at}{attribute}.")
+            fields.append((attribute, struct | None, None))
+            blanks[attribute] = struct()
         else:
-            (role,) = inner
-            getters[role] = at + attribute
-            if role in required:
-                fields.append((attribute, _TYPES[role]))
-            else:
-                fields.append((attribute, _TYPES[role], None))
+            getters[key] = at + attribute
+            fields.append((attribute, kind, None))
 
     def fill_in(record: Any) -> None:
         """An object that is absent or null has none of its fields."""
@@ -60,41 +47,88 @@ def _record_type(
     )
 
 
-def _as_text(values: list[Any]) -> pa.StringArray:
+def _as_text(values: Sequence[Any]) -> pa.StringArray:
     try:
         return pa.array(values, pa.string())
-    except pa.ArrowTypeError:  # there are numbers among them
-        return pa.array([value if value is None else str(value) for value in values], pa.string())
+    except pa.ArrowTypeError:  # there are numbers or booleans among them
+        texts = [v if v is None or type(v) is str else str(v).lower() for v in values]
+        return pa.array(texts, pa.string())
+
+
+def _first_present(first: list[Any], second: list[Any]) -> list[Any]:
+    return [b if a is None or a == "" else a for a, b in zip(first, second, strict=True)]
+
+
+def _is_empty(texts: pa.StringArray) -> pa.BooleanArray:
+    return pc.equal(texts, "").fill_null(True)
 
 
 class RecordReader:
-    """Turns JSON or nested records into events, by the field paths in the input settings."""
+    """Turns records into events, by the field paths in the input settings."""
 
     def __init__(self, settings: InputSettings) -> None:
+        self._paths = {role: settings.paths(role) for role in ROLES}
+        for one, other in combinations(ROLES, 2):
+            if any(path in self._paths[other] for path in self._paths[one]):
+                raise DriftrecError(f"input.{one} and input.{other} name the same field.")
+        self._type_is_needed = Meanings(settings.types).is_closed
+        self._type_is_named = settings.type not in ("type", "none")
         self._getters: dict[str, str] = {}
-        paths = {role: getattr(settings, role).split(".") for role in _TYPES}
-        self._needs_type = Meanings(settings.types).is_closed
-        required = {"type"} if self._needs_type else set()
-        self._type = _record_type(paths, required, self._getters)
-        self.from_json = msgspec.json.Decoder(self._type, strict=False).decode
+        self.from_json = self._json_decoder()
+        """Raises ValueError unless each field is a plain value of the expected type, or absent.
 
-    def from_mapping(self, record: Any) -> Any:
-        return msgspec.convert(msgspec.to_builtins(record), self._type, strict=False)
+        It is None for a mapping that only `FieldFinder` can follow.
+        """
 
-    def to_batch(self, records: list[Any]) -> Batch:
-        """An event for each record."""
-        column = {
-            role: list(map(attrgetter(path), records)) for role, path in self._getters.items()
+    def _json_decoder(self) -> Callable[[bytes], Any] | None:
+        leaves = {
+            ".".join(path): (path, FIELD_TYPES[role])
+            for role, paths in self._paths.items()
+            for path in paths
         }
-        types = _as_text(column["type"])
-        if self._needs_type:
-            types = types.fill_null(NO_TYPE)
+        if any(path[0] in OUTSIDE for path, _ in leaves.values()):
+            return None
+        if any(inner.startswith(f"{outer}.") for outer, inner in permutations(leaves, 2)):
+            return None
+        return msgspec.json.Decoder(_record_type(leaves, self._getters), strict=False).decode
+
+    def from_records(self, records: list[Any]) -> Batch:
+        """An event for each result of `from_json`."""
+        return self._to_batch(*(self._column(records, role) for role in ROLES))
+
+    def from_rows(self, rows: Iterable[Row]) -> Batch:
+        *columns, _faults = zip(*rows, strict=True)
+        return self._to_batch(*columns)
+
+    def _column(self, records: list[Any], role: str) -> list[Any]:
+        getters = [attrgetter(self._getters[".".join(path)]) for path in self._paths[role]]
+        columns = [list(map(getter, records)) for getter in getters]
+        return reduce(_first_present, columns) if columns else [None] * len(records)
+
+    def _to_batch(self, *columns: Sequence[Any]) -> Batch:
+        users, items, ratings, timestamps, types = columns
         try:
-            times = pa.array(column["timestamp"], pa.float64())
+            times = pa.array(timestamps, pa.float64())
         except (pa.ArrowInvalid, pa.ArrowTypeError):  # there is text among them
-            times = _as_text(column["timestamp"])
-        users, items = _as_text(column["user"]), _as_text(column["item"])
-        return make_batch(users, items, column["rating"], to_timestamps(times), types=types)
+            times = _as_text(timestamps)
+        item_ids = _as_text(items)
+        return make_batch(
+            _as_text(users),
+            item_ids,
+            pa.array(ratings, pa.float64()),
+            to_timestamps(times),
+            types=self._types(types, item_ids),
+        )
+
+    def _types(self, given: Sequence[Any], items: pa.StringArray) -> pa.StringArray:
+        """A message that lacks a type which the mapping expects is another sort of message."""
+        has_none = given.count(None) == len(given)
+        types = pa.nulls(len(given), pa.string()) if has_none else _as_text(given)
+        if self._type_is_needed:
+            return pc.if_else(_is_empty(types), NO_TYPE, types)
+        if self._type_is_named:
+            return pc.if_else(pc.and_(_is_empty(types), _is_empty(items)), NO_TYPE, types)
+        return types
 
 
 class _Event(msgspec.Struct, omit_defaults=True, gc=False):

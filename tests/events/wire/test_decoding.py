@@ -18,7 +18,7 @@ from tests.support.topics import START, events, random_batch
 
 
 def decode(messages, **settings):
-    encoded = [json.dumps(m).encode() if isinstance(m, dict) else m for m in messages]
+    encoded = [json.dumps(m).encode() if isinstance(m, dict | list) else m for m in messages]
     return Decoder(InputSettings(**settings)).decode(encoded)
 
 
@@ -35,7 +35,7 @@ def arrow_stream(batch, **options):
 
 def test_ids_are_text_whatever_their_type():
     given_ids = [7, "7", "007", 2**70, "Zoë 🎬", "x" * MAX_ID_BYTES]
-    batch, _, faults, _ = decode([event(user=user) for user in given_ids])
+    batch, _, faults, *_ = decode([event(user=user) for user in given_ids])
     assert (batch["user"].to_pylist(), faults) == (list(map(str, given_ids)), {})
 
 
@@ -48,14 +48,14 @@ def test_times_in_any_unit_and_any_company(order):
 
 
 def test_an_unreadable_time_is_no_reason_to_reject_an_event():
-    batch, _, faults, _ = decode([event(timestamp=1e300), event(timestamp="soon"), event()])
+    batch, _, faults, *_ = decode([event(timestamp=1e300), event(timestamp="soon"), event()])
     assert (batch["timestamp"].null_count, faults) == (3, {})
 
 
 def test_nested_fields_and_objects_that_are_absent_or_null():
     who = {"who": {"id": 1, "name": "ignored"}, "sku": "a"}
     reviews = [{"review": {"of": {"stars": "4.5"}}}, {"review": {"of": None}}, {"review": None}, {}]
-    batch, _, faults, _ = decode(
+    batch, _, faults, *_ = decode(
         [who | review for review in reviews], user="who.id", item="sku", rating="review.of.stars"
     )
     assert (batch["rating"].to_pylist(), faults) == ([4.5, None, None, None], {})
@@ -63,7 +63,7 @@ def test_nested_fields_and_objects_that_are_absent_or_null():
 
 def test_types_give_ratings_erase_users_or_are_passed_over():
     messages = [event(type=name) for name in ("buy", "scroll", "review")]
-    _, _, faults, (batch, _, passed_over) = decode(
+    _, _, faults, (batch, _, passed_over), _ = decode(
         [*messages, {"type": "closed", "user": "u"}, {"type": "heartbeat"}],
         types={"buy": 5, "review": "keep", "closed": "erase"},
     )
@@ -78,26 +78,30 @@ def test_two_roles_cannot_share_a_field():
         decode([], user="id", item="id")
 
 
+_STREAM = arrow.encode(random_batch(9))
+_BATCH_PART = _STREAM[8 + int.from_bytes(_STREAM[4:8], "little") :]
 BAD = {
-    "tombstone": (None, "tombstone"),
     "empty": (b"", "truncated"),
     "not JSON": (b"user,item", "malformed"),
-    "not UTF-8": (b'{"user": "\xff", "item": "i"}', "UTF-8"),
-    "a list": (b"[1, 2]", "Expected `object`"),
+    "not UTF-8": (b'{"user": "\xff", "item": "i"}', r"'\udcff'"),
+    "a list": (b"[1]", "not an object: 1"),
     "deep": (b'{"x":' + b"[" * 100_000, "recursion"),
     "no user": ({"item": "i"}, "user id"),
     "null user": (event(user=None), "user id"),
     "empty item": (event(item=""), "item id"),
     "long id": (event(user="x" * (MAX_ID_BYTES + 1)), "over 1024 bytes"),
-    "true as id": (event(user=True), "$.user"),
-    "NaN": (event(rating=float("nan")), "malformed"),
+    "true as id": (event(user=True), "whole number: True"),
+    "NaN": (event(rating=float("nan")), "finite"),
     "NaN as text": (event(rating="nan"), "finite"),
     "huge rating": (event(rating=1e200), "finite"),
-    "words as rating": (event(rating="good"), "$.rating"),
+    "words as rating": (event(rating="KA=="), "not a number: 'KA=='"),
+    "endless order": (event(item=[1] * 70_000), "over 65,536 events"),
+    "swollen order": (event(user="x" * 1000, item=[1] * 20_000), "events are over"),
+    "batch without its schema": (_BATCH_PART, "Arrow"),
     "too large": (b" " * MAX_MESSAGE_BYTES + b"{}", "over 16777216 bytes"),
     "Avro": (b"\0\0\0\0\1abc", "input.schema_registry"),
     "cut Arrow": (arrow.encode(random_batch(9))[:-40], "Arrow"),
-    "other Arrow": (arrow_stream(pa.record_batch({"x": [1]})), "column x"),
+    "other Arrow": (arrow_stream(pa.record_batch({"x": [1]})), "column 'x'"),
     "compressed Arrow": (arrow_stream(random_batch(9), compression="zstd"), "compressed"),
 }
 
@@ -105,7 +109,7 @@ BAD = {
 @pytest.mark.parametrize("name", BAD)
 def test_a_bad_message_is_rejected_with_its_reason_and_its_neighbours_are_not(name):
     message, reason = BAD[name]
-    batch, counts, faults, _ = decode([event(user="a"), message, event(user="b")])
+    batch, counts, faults, *_ = decode([event(user="a"), message, event(user="b")])
     assert (counts.tolist(), list(faults)) == ([1, 1, 1], [1])
     assert reason in faults[1]
     assert batch["user"].to_pylist()[::2] == ["a", "b"]
@@ -117,6 +121,7 @@ _messages = st.one_of(
     st.sampled_from([*events(3), _ARROW, None]),
     st.binary(max_size=20),
     st.dictionaries(st.sampled_from(["user", "item", "rating", "timestamp"]), _values, min_size=2),
+    st.lists(st.sampled_from(events(3)), max_size=3),
     st.builds(
         lambda place, byte: _ARROW[:place] + byte + _ARROW[place + 1 :],
         st.integers(4, len(_ARROW) - 1),
