@@ -96,9 +96,12 @@ class Sender:
             cause: BaseException | None = error
             while isinstance(cause, SystemError):
                 cause = cause.__cause__
-            if not isinstance(cause, KafkaException):
+            if isinstance(cause, KafkaException):
+                self._failure = cause.args[0]
+            elif cause:
                 raise
-            self._failure = cause.args[0]
+            else:  # a log line at the same moment makes the client lose its exception
+                self._failure = self._failure or KafkaError(KafkaError._FATAL)
             self._has_failed = True
             self._is_dead = True
 

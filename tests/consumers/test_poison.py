@@ -75,7 +75,7 @@ def test_tombstones_and_other_calls_are_passed_over_and_counted(cluster, sender,
     trainer = train("--set=input.user=@key", *QUICK)
     trainer.until(lambda: trainer.metric("driftrec_events_total") == 2)
     trainer.says("'identify' are passed over: 1 so far")
-    assert trainer.metric('driftrec_passed_over_total{type="(tombstone)"}') == 110_000
+    assert trainer.metric("driftrec_passed_over_total", type="(tombstone)") == 110_000
     assert trainer.metric("driftrec_rejected_total") == 0
 
 

@@ -12,15 +12,16 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import fastavro
 import httpx2
 import pytest
+from confluent_kafka import Message
 from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
+from benchmarks.fuzz import fuzz
 from driftrec.errors import UnavailableError
 from driftrec.events.batch import numbers
 from driftrec.events.input import InputSettings
 from driftrec.events.wire.decoder import Decoder
-from tests.support.damage import Envelope
 from tests.support.topics import START, failure
 
 LOGIN = "tester:made-up-for-the-registry"
@@ -126,8 +127,8 @@ def test_the_key_may_be_avro_and_the_ids_may_be_in_headers(registry_url, registe
     schema = record("Viewed", item="long")
     headers = [("__value_schema_id", register(schema)), ("__key_schema_id", register(CUSTOMER))]
     envelopes = [
-        Envelope(avro(CUSTOMER, {"id": 1}), headers),
-        Envelope(register("string") + avro("string", "u"), headers[:1]),
+        Message(key=avro(CUSTOMER, {"id": 1}), headers=headers),
+        Message(key=register("string") + avro("string", "u"), headers=headers[:1]),
     ]
     messages = [avro(schema, {"item": 0})] * 2
     batch = decode(registry_url, messages, envelopes, user="@key.id,@key", type="@record").batch
@@ -173,6 +174,12 @@ def test_no_value_overflows_the_stack_or_the_memory(
     assert "unreadable Avro" in faults[1]
 
 
+def test_damaged_messages_of_every_format_are_learned_or_skipped(registry_url):
+    result = fuzz(registry_url, messages=6000, random_seed=0)
+    assert result.messages == 6000
+    assert min(result.learned, result.rejected, result.passed_over) > 100
+
+
 class Proxy(BaseHTTPRequestHandler):
     """Gives the registry a login, outages, and a newer version's look-up by GUID."""
 
@@ -211,7 +218,9 @@ def test_a_header_may_name_the_schema_by_guid(proxy, register):
     schema = record("Pair", user="long", item="long")
     known, unknown = uuid.uuid4(), uuid.uuid4()
     proxy.paths[f"/schemas/guids/{known}"] = f"/schemas/ids/{int.from_bytes(register(schema))}"
-    envelopes = [Envelope(None, [("__value_schema_id", b"\1" + g.bytes)]) for g in (known, unknown)]
+    envelopes = [
+        Message(headers=[("__value_schema_id", b"\1" + g.bytes)]) for g in (known, unknown)
+    ]
     batch, _, faults, *_ = decode(proxy.url, [b"\2\4"] * 2, envelopes)
     assert batch["item"].to_pylist() == ["2", None]
     assert "does not know GUIDs" in faults[1]
@@ -225,7 +234,7 @@ def test_a_header_may_name_the_schema_by_guid(proxy, register):
 def test_only_the_registrys_own_word_rejects_a_message(proxy, answer, frame):
     proxy.failure = answer
     with pytest.raises(UnavailableError):
-        decode(proxy.url, [b"\2"], [Envelope(None, [("__value_schema_id", frame)])])
+        decode(proxy.url, [b"\2"], [Message(headers=[("__value_schema_id", frame)])])
 
 
 def test_a_registry_that_is_away_is_awaited_and_a_wrong_login_is_not(client, proxy, send, train):
