@@ -50,10 +50,11 @@ class MirroredRows(Rows):
             super().reserve(capacity)
 
     def put(self, index: Array | slice | int, values: Array | float) -> None:
-        self._host[index] = values
-        self.changed[index] = True
-        self._newer_on_host.add(index, len(self._host))
-        self._newer_on_gpu.remove(index, len(self._host))
+        with self._marking:  # or a reader that is catching up would bring the old rows back
+            self._host[index] = values
+            self.changed[index] = True
+            self._newer_on_host.add(index, len(self._host))
+            self._newer_on_gpu.remove(index, len(self._host))
 
     def on_gpu(self) -> torch.Tensor:
         """All rows, and spare ones. Call `written` for those that a kernel changes."""

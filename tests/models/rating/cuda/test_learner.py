@@ -1,7 +1,7 @@
 """What a GPU adds to the suite in tests/learners: width, threads, mirrors and its own failures."""
 
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -9,7 +9,9 @@ import torch
 
 from driftrec.errors import DriftrecError
 from driftrec.models.rating.cuda.device import Gpu, Simulator
+from driftrec.models.rating.cuda.mirror import MirroredRows
 from driftrec.models.rating.cuda.scorer import CandidateScorer
+from driftrec.tables.rows import Rows
 from tests.support.learners import (
     GPU,
     LATE,
@@ -168,3 +170,23 @@ def test_a_full_gpu_agrees_with_the_cpu_and_with_itself(kind):
     found = losses(gpu, candidates, events)
     np.testing.assert_array_equal(found, np.tile(found[:4], (40, 1)))
     np.testing.assert_allclose(found[:4], losses(cpu, candidates[:4], events), rtol=2e-3)
+
+
+def test_a_reader_that_is_catching_up_cannot_undo_a_write(gpu, monkeypatch):
+    device = new_learner("kalman", "cuda")._gpu
+    rows = MirroredRows(Rows.of(np.ones((2, 4), np.float32)), device)
+    rows.on_gpu()
+    rows.written(slice(2))
+    upload = device.upload
+    writes = []
+
+    def write_meanwhile(index):
+        writes.append(pool.submit(rows.put, 0, 0))
+        wait(writes, timeout=0.2)  # it must not get through
+        return upload(index)
+
+    with ThreadPoolExecutor(1) as pool, monkeypatch.context() as patch:
+        patch.setattr(device, "upload", write_meanwhile)
+        assert rows.values.shape == (2, 4)
+    assert len(writes) == 1
+    assert rows.values[:, 0].tolist() == rows.on_gpu()[:, 0].tolist() == [0, 1]
