@@ -1,5 +1,6 @@
 """Finds the users and items that have been idle for too long, by the events' own clock."""
 
+import logging
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,11 +11,14 @@ from driftrec.models.events import NO_TIME, Events
 from driftrec.tables.rows import Rows
 from driftrec.tables.stored import Stateful, stored
 
+_LOG = logging.getLogger(__name__)
+
 _DAY = 86_400_000
 _SAMPLE = 255
 _EPOCHS = 32
 """Idleness is measured in steps of the limit divided by this."""
 _SWEPT_ROWS = 262_144
+_MOST_UNTIMED = 32_768
 
 
 class ExpirySettings(BaseModel):
@@ -89,6 +93,8 @@ class Expiry(Stateful):
         self._users = _Side(settings.user_days)
         self._items = _Side(settings.item_days)
         self._clock = _Clock()
+        self._untimed_in_a_row = 0
+        self._has_warned = False
 
     def restored(self) -> None:
         if not self.enabled:
@@ -100,6 +106,17 @@ class Expiry(Stateful):
             self._items.see(events.items)
             latest = events.times[events.times != NO_TIME][-_SAMPLE:].tolist()
             self._clock.times = (self._clock.times + latest)[-_SAMPLE:]
+            self._untimed_in_a_row = 0 if latest else self._untimed_in_a_row + len(events.times)
+            if not self._clock.times or self._untimed_in_a_row >= _MOST_UNTIMED:
+                self._warn()
+
+    def _warn(self) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            _LOG.warning(
+                "Expiry is set, but these events have no times, so nothing expires. Give them "
+                "one, or name its column or field with columns.timestamp or input.timestamp."
+            )
 
     def idle_rows(self) -> tuple[Array, Array]:
         """Users and items. The time is a median that must hold twice, so no absurd one counts."""

@@ -73,3 +73,14 @@ def test_absurd_times_neither_expire_the_living_nor_stop_expiry(days):
     for day in (20, 21, 22):
         loop.process(one_step("busy", day))
     assert (knows(loop, "early"), knows(loop, "busy")) == ((False, False), (True, True))
+
+
+@pytest.mark.parametrize(("days", "timed_first", "warnings"), [(2, 0, 1), (2, 1, 1), (None, 0, 0)])
+def test_expiry_says_once_that_it_needs_times(days, timed_first, warnings, caplog):
+    loop = Loop(make_settings({"expiry.user_days": days, "task": "rating", "tuner.enabled": False}))
+    batch = one_step("a", 0)
+    loop.process(batch[:timed_first])
+    assert not caplog.text
+    for _ in range(2):
+        loop.process(make_batch(batch["user"], batch["item"], batch["rating"]))
+    assert caplog.text.count("nothing expires") == warnings
