@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 
 import numpy as np
@@ -75,10 +76,13 @@ class Round:
         self._losses: dict[LearnerSettings, Array] = {}
 
     def run(self) -> Outcome:
-        # The window goes on growing meanwhile.
+        # Meanwhile the window goes on growing, and an erasure may cancel this and wipe part of it.
+        self._events = self._events.copy()
         self._before = self._before.excerpt(
             np.arange(self._plan.users), np.arange(self._plan.items)
         )
+        if self.cancelled.is_set():
+            raise CancelledError
         searches = [self._search(number) for number in range(self._settings.simplexes)]
         simplex = self._advance(searches)
         best = min(self._losses, key=lambda candidate: self._losses[candidate].mean())

@@ -90,6 +90,8 @@ class Tuner(Stateful):
         self._first_size = learner.settings.embedding_size
         self._enabled = settings.enabled
         self._running: tuple[Round, Future[Outcome]] | None = None
+        self._resume_at: int | None = 0
+        """When a round that an erasure cancelled may run again. None until that is settled."""
         self.clear()
 
     def clear(self) -> None:
@@ -162,7 +164,7 @@ class Tuner(Stateful):
             learner.grow("item", int(items[part].max()) + 1)
             if campaign:
                 self._window.record(learner, events[part])
-                self._keep_running(campaign)
+                self._resume(campaign, first + start)
             results.append((learn or learner.learn)(events[part], first + start))
             start += len(results[-1])
             if campaign and not campaign.plan and campaign.next_stop == first + start:
@@ -195,10 +197,14 @@ class Tuner(Stateful):
         return self._window.holds(side, rows)
 
     def forget(self, users: Array, items: Array) -> None:
-        """Items may go only if the window does not need them."""
+        """Items may go only if the window does not need them.
+
+        A round that is under way is computed again without these users, as after a restart.
+        """
         if self.needs("user", users).any():
-            if (campaign := self._progress.campaign) and campaign.plan:
-                self._outcome(campaign)  # a restart could not compute it again without them
+            if self._running:
+                self.close()
+                self._resume_at = None
             self._window.forget(users, items)
 
     def close(self) -> None:
@@ -270,6 +276,13 @@ class Tuner(Stateful):
             return 1
         is_last = _GROWTH * campaign.length > self._settings.longest_window
         return min(size, LANES) if is_last else size  # below one lane, nothing is saved
+
+    def _resume(self, campaign: _Campaign, number: int) -> None:
+        """A cancelled round waits for half its events, so that many erasures cost few runs."""
+        if self._resume_at is None:
+            self._resume_at = (number + campaign.next_stop) // 2
+        if number >= self._resume_at:
+            self._keep_running(campaign)
 
     def _keep_running(self, campaign: _Campaign) -> None:
         if campaign.plan and not campaign.outcome and not self._running:
