@@ -25,11 +25,11 @@ from driftrec.loop.rating import Rated, RatingTask
 from driftrec.loop.scores import Errors, Scores
 from driftrec.loop.seeded.prefix import Prefix
 from driftrec.loop.settings import LoopSettings
-from driftrec.loop.tombstones import Tombstones
+from driftrec.loop.tombstones import Tombstones, digests
 from driftrec.models.events import NO_TIME, Events
 from driftrec.models.space import Hyperparameters
 from driftrec.nesting import flattened
-from driftrec.tables.ids import UNKNOWN, IdTable, fingerprints
+from driftrec.tables.ids import UNKNOWN, IdTable
 from driftrec.tables.stored import Stateful, stored
 from driftrec.tuner.drift import DriftDetector
 from driftrec.tuner.tuner import STEP, Decision, Tuner
@@ -211,16 +211,16 @@ class Loop(Stateful):
         tombstones = self._tombstones.missing(tombstones)  # or a user who came back would go again
         rows = np.arange(self.users.row_count)
         rows = rows[self.users.in_use(rows)]
-        erased = np.array([fingerprint for fingerprint, _ in tombstones], np.uint64)
+        erased = np.array([digest for digest, _ in tombstones], np.uint64)
         for part in np.array_split(rows, 1 + len(rows) // 2**18):
-            self._forget_users(part[np.isin(fingerprints(self.users.text(part)), erased)])
+            self._forget_users(part[np.isin(digests(self.users.text(part)), erased)])
         self._tombstones.add(tombstones)
 
     def _erase(self, batch: Batch) -> None:
         rows = self.users.find(batch["user"])
         times = numbers(batch["timestamp"], 0)
         self._forget_users(np.unique(rows[rows != UNKNOWN]))
-        tombstones = list(zip(fingerprints(batch["user"]).tolist(), times.tolist(), strict=True))
+        tombstones = list(zip(digests(batch["user"]).tolist(), times.tolist(), strict=True))
         self._tombstones.add(tombstones)
         if self.prefix:
             self.prefix.erase(batch["user"])

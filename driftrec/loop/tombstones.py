@@ -3,15 +3,67 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
-from driftrec.compute.jit import Array
+from driftrec.compute.jit import Array, kernel
 from driftrec.events.batch import Batch, numbers
-from driftrec.tables.ids import fingerprints
+from driftrec.tables.ids import fingerprints, one_way
 from driftrec.tables.rows import Rows
 from driftrec.tables.stored import Stateful, stored
 
-_TOMBSTONE = np.dtype([("fingerprint", np.uint64), ("time", np.int64)])
+TOMBSTONE = np.dtype([("digest", np.uint64), ("time", np.int64)])
 _KEPT = 2**20
+_NEVER = np.iinfo(np.int64).min
+
+
+def digests(ids: pa.StringArray) -> Array:
+    """What a tombstone keeps of each id."""
+    return one_way(fingerprints(ids))
+
+
+@kernel
+def _link(ring: Array, newest: Array, before: Array, start: int, stop: int) -> None:
+    for number in range(start, stop):
+        place = number % len(newest)
+        bucket = ring[place].digest % np.uint64(len(newest))
+        before[place] = newest[bucket]
+        newest[bucket] = number + 1
+
+
+@kernel
+def _latest_times(
+    ring: Array, newest: Array, before: Array, oldest: int, wanted: Array, times: Array
+) -> None:
+    for index, digest in enumerate(wanted):
+        times[index] = _NEVER
+        number = newest[digest % np.uint64(len(newest))] - 1
+        while number >= oldest:
+            place = number % len(newest)
+            if ring[place].digest == digest:
+                times[index] = max(times[index], ring[place].time)
+            number = before[place] - 1
+
+
+class _Index:
+    """A hash index of the ring, which catches up at the cost of what was added.
+
+    The tombstones of a bucket are chained, newest first, by their numbers plus one. A chain ends
+    where the ring has been overwritten.
+    """
+
+    def __init__(self) -> None:
+        self._newest = np.zeros(_KEPT, np.int64)
+        self._before = np.zeros(_KEPT, np.int64)
+        self._linked = 0
+
+    def latest_times(self, ring: Array, added: int, wanted: Array) -> Array:
+        """When each of these digests was last erased, or `_NEVER`."""
+        oldest = added - len(ring)
+        _link(ring, self._newest, self._before, max(self._linked, oldest), added)
+        self._linked = added
+        times = np.empty(len(wanted), np.int64)
+        _latest_times(ring, self._newest, self._before, oldest, wanted, times)
+        return times
 
 
 @dataclass
@@ -21,38 +73,40 @@ class _Progress:
 
 
 class Tombstones(Stateful):
-    """A record of the last million erasures: for each, a hash of the id and the time."""
+    """A record of the last million erasures: for each, a one-way hash of the id and the time."""
 
     _ring: Rows = stored("ring")
     _progress: _Progress = stored("progress")
 
     def __init__(self) -> None:
-        self._ring = Rows(_TOMBSTONE)
+        self._ring = Rows(TOMBSTONE)
         self._progress = _Progress()
-        self._sorted: tuple[Array, Array] | None = None
+        self._index: _Index | None = None
 
     def restored(self) -> None:
-        self._sorted = None
+        self._index = None
 
     def __len__(self) -> int:
         return self._ring.size
 
     def add(self, tombstones: list[tuple[int, int]]) -> None:
+        if not tombstones:
+            return
         progress = self._progress
-        for tombstone in tombstones:
-            self._ring.grow(min(progress.added + 1, _KEPT))
-            self._ring.put(progress.added % _KEPT, np.array(tombstone, _TOMBSTONE))
-            progress.added += 1
-            _, time = tombstone
-            if progress.latest_time is None or time > progress.latest_time:
-                progress.latest_time = time
-        self._sorted = None
+        new = np.array(tombstones, TOMBSTONE)
+        places = (progress.added + np.arange(len(new))) % _KEPT
+        progress.added += len(new)
+        self._ring.grow(min(progress.added, _KEPT))
+        self._ring.put(places[-_KEPT:], new[-_KEPT:])
+        latest = int(new["time"].max())
+        if progress.latest_time is None or latest > progress.latest_time:
+            progress.latest_time = latest
 
     def missing(self, tombstones: list[tuple[int, int]]) -> list[tuple[int, int]]:
         """Those of them that have not been added."""
         ring = self._ring.used
-        wanted = np.array(tombstones, _TOMBSTONE)["fingerprint"]
-        held = set(ring[np.isin(ring["fingerprint"], wanted)].tolist())
+        wanted = np.array(tombstones, TOMBSTONE)["digest"]
+        held = set(ring[np.isin(ring["digest"], wanted)].tolist())
         return [tombstone for tombstone in tombstones if tombstone not in held]
 
     def covered(self, batch: Batch, among: Array) -> Array:
@@ -63,11 +117,7 @@ class Tombstones(Stateful):
         old = np.flatnonzero(among & (times <= self._progress.latest_time))
         if not len(old):
             return old
-        if self._sorted is None:
-            ring = self._ring.used
-            order = np.lexsort((ring["time"], ring["fingerprint"]))
-            self._sorted = ring["fingerprint"][order], ring["time"][order]
-        erased, erased_at = self._sorted
-        users = fingerprints(batch["user"].take(old))
-        latest = erased.searchsorted(users, "right") - 1
-        return old[(erased[latest] == users) & (times[old] <= erased_at[latest])]
+        self._index = self._index or _Index()
+        users = digests(batch["user"].take(old))
+        erased_at = self._index.latest_times(self._ring.used, self._progress.added, users)
+        return old[(times[old] <= erased_at) & (erased_at != _NEVER)]

@@ -10,9 +10,12 @@ from fnmatch import fnmatchcase
 from typing import Any, ClassVar
 
 import msgspec
+import numpy as np
 
+from driftrec.loop.tombstones import TOMBSTONE
 from driftrec.store.format import VERSION
-from driftrec.store.parts import Part, Value
+from driftrec.store.parts import Part, SomeRows, Value, bytes_of
+from driftrec.tables.ids import one_way
 
 
 class Migration:
@@ -44,11 +47,19 @@ class _From1(Migration):
         "loop.passed_over",
         "loop.duplicates.*",
         "loop.rating.start",
+        "loop.*.multiplier",
         "loop.rating.scale.absurd*",
     )
-    CHANGED = ("offsets",)  # its new fields have defaults
+    CHANGED = (
+        "loop.tombstones.ring",
+        "offsets",
+    )  # its new fields have defaults
 
     def convert(self, part: Part) -> Iterable[Part]:
+        if isinstance(part, SomeRows) and part.path == "loop.tombstones.ring":
+            ring = np.frombuffer(part.data, TOMBSTONE).copy()
+            ring["digest"] = one_way(ring["digest"])  # it held the ids' fingerprints
+            part = msgspec.structs.replace(part, data=bytes_of(ring))
         yield part
         if isinstance(part, Value) and part.path == "loop.rating.scale.progress":
             # The rating task began with the stream. Until it has seen a rating, it may begin anew.

@@ -18,6 +18,7 @@ _HASHED = np.uint64(1 << 63)
 # A free row has length 0, and `start` is the next free row plus one.
 SPAN = np.dtype([("start", np.uint32), ("length", np.int32)], align=True)
 _LOOK_AHEAD = 16
+FIRST_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Table(NamedTuple):
@@ -30,6 +31,8 @@ class Table(NamedTuple):
     words: Array
     words_changed: Array
     free_words: Array
+    multiplier: np.uint64
+    """An odd number that chooses the hash function."""
 
 
 @formula
@@ -50,32 +53,34 @@ def _word(data: Array, start: _Byte, end: _Byte) -> np.uint64:
 
 
 @formula
-def _mix(bits: np.uint64) -> np.uint64:
-    bits *= np.uint64(0x9E3779B97F4A7C15)
+def _mix(bits: np.uint64, multiplier: np.uint64) -> np.uint64:
+    bits *= multiplier
     return bits ^ (bits >> np.uint64(32))
 
 
 @formula
-def _key(data: Array, start: _Byte, end: _Byte) -> np.uint64:
+def _key(data: Array, start: _Byte, end: _Byte, multiplier: np.uint64) -> np.uint64:
     """A short id is its own key, beside its length. A long one has a hash, with the top bit set."""
     key = np.uint64(end - start) << np.uint64(56)
     if 0 < end - start < WORD:
         return key | _word(data, start, end)
     while start < end:
-        key = _mix(key ^ _word(data, start, end))
+        key = _mix(key ^ _word(data, start, end), multiplier)
+        if multiplier != FIRST_MULTIPLIER:  # in one round, some ids collide under any multiplier
+            key = _mix(key, multiplier)
         start += WORD
     return key | _HASHED
 
 
 @kernel
-def make_keys(data: Array, offsets: Array, keys: Array) -> None:
+def make_keys(data: Array, offsets: Array, multiplier: np.uint64, keys: Array) -> None:
     for index in range(len(keys)):
-        keys[index] = _key(data, np.int64(offsets[index]), np.int64(offsets[index + 1]))
+        keys[index] = _key(data, np.int64(offsets[index]), np.int64(offsets[index + 1]), multiplier)
 
 
 @formula
-def _home(slots: Array, key: np.uint64) -> np.uint32:
-    return np.uint32(_mix(_mix(key)) & np.uint64(len(slots) - 1))
+def _home(slots: Array, key: np.uint64, multiplier: np.uint64) -> np.uint32:
+    return np.uint32(_mix(_mix(key, multiplier), multiplier) & np.uint64(len(slots) - 1))
 
 
 @formula
@@ -98,7 +103,7 @@ def _holds(table: Table, row: int, data: Array, start: _Byte, end: _Byte) -> boo
 @formula
 def _probe(table: Table, key: np.uint64, data: Array, start: _Byte, end: _Byte) -> np.uint32:
     """The slot that holds this id, or the empty one where it belongs."""
-    place = _home(table.slots, key)
+    place = _home(table.slots, key, table.multiplier)
     while True:
         slot = table.slots[place]
         if slot.key == key and (key < _HASHED or _holds(table, slot.row, data, start, end)):
@@ -110,7 +115,8 @@ def _probe(table: Table, key: np.uint64, data: Array, start: _Byte, end: _Byte) 
 
 @kernel
 def row_of(table: Table, data: Array) -> int:
-    slot = table.slots[_probe(table, _key(data, 0, len(data)), data, 0, len(data))]
+    key = _key(data, 0, len(data), table.multiplier)
+    slot = table.slots[_probe(table, key, data, 0, len(data))]
     return slot.row if slot.key else UNKNOWN
 
 
@@ -139,20 +145,20 @@ def _write_text(
 def _fetch_ahead(table: Table, keys: Array) -> None:
     """Looking up a long id reads a slot, a span and text. Start on each for one id to come."""
     slots = table.slots
-    prefetch(slots, _home(slots, keys[3 * _LOOK_AHEAD]))
+    prefetch(slots, _home(slots, keys[3 * _LOOK_AHEAD], table.multiplier))
     if keys[_LOOK_AHEAD] >= _HASHED:
-        prefetch(table.spans, slots[_home(slots, keys[2 * _LOOK_AHEAD])].row)
-        slot = slots[_home(slots, keys[_LOOK_AHEAD])]
+        prefetch(table.spans, slots[_home(slots, keys[2 * _LOOK_AHEAD], table.multiplier)].row)
+        slot = slots[_home(slots, keys[_LOOK_AHEAD], table.multiplier)]
         if slot.key:
             prefetch(table.words, table.spans[np.uint32(slot.row)].start)
 
 
 @kernel
-def glance(slots: Array, keys: Array, rows: Array) -> None:
+def glance(slots: Array, multiplier: np.uint64, keys: Array, rows: Array) -> None:
     """Find, without a branch, the short ids that are in their own slot or the next: nearly all."""
     for index in range(len(keys)):
         key = keys[index]
-        place = np.uint32(_home(slots, key) * (key < _HASHED))
+        place = np.uint32(_home(slots, key, multiplier) * (key < _HASHED))
         own = slots[place]
         following = slots[_next(slots, place)]
         found = (own.key == key) * (own.row + 1) + (following.key == key) * (following.row + 1)
@@ -168,11 +174,15 @@ def look_up(
     may_add: Array,
     rows: Array,
     room: int,
+    longest_probe: int,
     used_rows: int,
     used_words: int,
     free_row_plus_one: int,
 ) -> tuple[int, int, int, int, int]:
-    """Fill in the unknown `rows` until an id needs more than `room`. Returns how far it got."""
+    """Fill in the unknown `rows` until a new id finds no `room`, or none near its home.
+
+    Returns how far it got.
+    """
     for index in range(len(rows)):
         if rows[index] != UNKNOWN:
             continue
@@ -182,7 +192,8 @@ def look_up(
         place = _probe(table, keys[index], data, start, end)
         slot = table.slots[place]
         if slot.key == 0 and may_add[index]:
-            if room == 0:
+            home = _home(table.slots, keys[index], table.multiplier)
+            if room == 0 or (np.int64(place) - home) & (len(table.slots) - 1) > longest_probe:
                 return index, room, used_rows, used_words, free_row_plus_one
             room -= 1
             if free_row_plus_one:
@@ -200,10 +211,10 @@ def look_up(
 
 
 @kernel
-def move_slots(old: Array, new: Array) -> None:
+def move_slots(old: Array, new: Array, multiplier: np.uint64) -> None:
     for index in range(len(old)):
         if old[index].key:
-            place = _home(new, old[index].key)
+            place = _home(new, old[index].key, multiplier)
             while new[place].key:
                 place = _next(new, place)
             new[place] = old[index]
@@ -217,7 +228,7 @@ def _empty_slot(table: Table, hole: np.uint32) -> None:
     place = _next(slots, hole)
     while slots[place].key:
         here = np.int64(place)
-        if (here - _home(slots, slots[place].key)) & mask >= (here - hole) & mask:
+        if (here - _home(slots, slots[place].key, table.multiplier)) & mask >= (here - hole) & mask:
             slots[hole] = slots[place]
             table.slots_changed[hole] = True
             hole = place
@@ -231,7 +242,7 @@ def _empty_slot(table: Table, hole: np.uint32) -> None:
 def release(table: Table, rows: Array, keys: Array, free_row_plus_one: int) -> int:
     for index in range(len(rows)):
         row = rows[index]
-        place = _home(table.slots, keys[index])
+        place = _home(table.slots, keys[index], table.multiplier)
         while table.slots[place].row != row:
             place = _next(table.slots, place)
         _empty_slot(table, place)

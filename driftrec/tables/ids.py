@@ -1,6 +1,8 @@
 """Text ids to row numbers."""
 
+import hashlib
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +16,19 @@ from driftrec.tables.stored import Stateful, stored
 UNKNOWN = id_slots.UNKNOWN
 
 _FIRST_SLOTS = 1 << 10
+_ROWS_AT_ONCE = 2**18
+
+
+class _Density(NamedTuple):
+    """How full a table may get, and the longest probe that chance would then explain."""
+
+    load: float
+    longest_probe: int
+
+
+# A small table is kept sparse for speed, and a large one dense for memory.
+_SPARSE = _Density(0.35, 48)
+_DENSE = _Density(0.7, 384)
 
 
 @dataclass
@@ -23,18 +38,27 @@ class _Counts:
 
 
 def fingerprints(ids: pa.StringArray) -> Array:
-    """A 64-bit hash of each id, in which its text does not show."""
-    return _keyed(ids)[2] * np.uint64(0x9E3779B97F4A7C15)
+    """A quick 64-bit hash of each id. An id of up to eight bytes can be worked out from it."""
+    *_, keys = _keyed(ids, id_slots.FIRST_MULTIPLIER)
+    return keys * id_slots.FIRST_MULTIPLIER
 
 
-def _keyed(ids: pa.StringArray) -> tuple[Array, Array, Array]:
+def one_way(hashes: Array) -> Array:
+    """64 bits of the BLAKE2b of each of these fingerprints, which only a guess can undo."""
+    distinct, places = np.unique(hashes, return_inverse=True)
+    each = distinct.astype("<u8").view("V8").tolist()
+    digests = b"".join([hashlib.blake2b(bits, digest_size=8).digest() for bits in each])
+    return np.frombuffer(digests, "<u8")[places]
+
+
+def _keyed(ids: pa.StringArray, multiplier: np.uint64) -> tuple[Array, Array, Array]:
     _, offset_buffer, data_buffer = ids.buffers()
     offsets = np.frombuffer(offset_buffer, np.int32, len(ids) + 1, 4 * ids.offset)
     data = np.frombuffer(data_buffer, np.uint8)
     # One array type, whoever owns the buffers, means one compiled kernel.
     offsets.flags.writeable = data.flags.writeable = False
     keys = np.empty(len(ids), np.uint64)
-    id_slots.make_keys(data, offsets, keys)
+    id_slots.make_keys(data, offsets, multiplier, keys)
     return data, offsets, keys
 
 
@@ -42,6 +66,10 @@ class IdTable(Stateful):
     """A map from ids to row numbers, given in order of arrival. Released rows are used again.
 
     Ids that are added must have 1 to `MAX_ID_BYTES` bytes.
+
+    Ids can be crafted to collide under a known hash function. So when a probe is too long for
+    chance, the table takes another one. That follows from all the ids that it holds: a restart
+    finds the same, but an outsider cannot.
     """
 
     _slots: Rows = stored("slots")
@@ -49,6 +77,7 @@ class IdTable(Stateful):
     _words: Rows = stored("words")
     _free_words: Array = stored("free_words")
     _counts: _Counts = stored("counts")
+    _multiplier: Array = stored("multiplier")
 
     def __init__(self) -> None:
         self._slots = Rows(id_slots.SLOT, size=_FIRST_SLOTS)
@@ -56,6 +85,7 @@ class IdTable(Stateful):
         self._words = Rows(np.uint64)
         self._free_words = np.zeros(id_slots.word_count(MAX_ID_BYTES) + 1, np.int64)
         self._counts = _Counts()
+        self._multiplier = np.array([id_slots.FIRST_MULTIPLIER])
 
     def __len__(self) -> int:
         return self._counts.ids
@@ -89,8 +119,8 @@ class IdTable(Stateful):
         rows = np.empty(len(ids), np.int32)
         if not len(ids):
             return rows
-        data, offsets, keys = _keyed(ids)
-        id_slots.glance(self._slots.values, keys, rows)
+        data, offsets, keys = _keyed(ids, self._multiplier[0])
+        id_slots.glance(self._slots.values, self._multiplier[0], keys, rows)
         may_add = np.ones(len(ids), np.bool_) if where is None else where
         spans = self._spans
         words = self._words
@@ -100,8 +130,8 @@ class IdTable(Stateful):
             words.reserve(words.size + len(ids) + int(offsets[-1] - offsets[0]) // id_slots.WORD)
         done = 0
         while True:
-            # A small table is kept sparse for speed, and a large one dense for memory.
-            limit = int(self._slots.size * (0.7 if self._slots.size > 2**20 else 0.35))
+            density = _DENSE if self._slots.size > 2**20 else _SPARSE
+            limit = int(self._slots.size * density.load)
             found, room, spans.size, words.size, counts.free_row_plus_one = id_slots.look_up(
                 self._table(),
                 data,
@@ -110,6 +140,7 @@ class IdTable(Stateful):
                 may_add[done:],
                 rows[done:],
                 limit - counts.ids,
+                density.longest_probe,
                 spans.size,
                 words.size,
                 counts.free_row_plus_one,
@@ -118,9 +149,11 @@ class IdTable(Stateful):
             done += found
             if done == len(ids):
                 return rows
-            old = self._slots
-            self._slots = Rows(id_slots.SLOT, size=2 * self._slots.size)
-            id_slots.move_slots(old.values, self._slots.values)
+            if room:
+                self._change_hash_function()
+                *_, keys = _keyed(ids, self._multiplier[0])
+            else:
+                self._fill_new_slots(self._slots.values, 2 * self._slots.size)
 
     def text(self, rows: Array) -> pa.StringArray:
         """The ids that have these rows."""
@@ -135,12 +168,25 @@ class IdTable(Stateful):
 
     def release(self, rows: Array) -> None:
         """Forget the ids that have these rows, and wipe their text. No row may be named twice."""
-        *_, keys = _keyed(self.text(rows))
+        *_, keys = _keyed(self.text(rows), self._multiplier[0])
         counts = self._counts
         counts.free_row_plus_one = id_slots.release(
             self._table(), rows.astype(int), keys, counts.free_row_plus_one
         )
         counts.ids -= len(rows)
+
+    def _change_hash_function(self) -> None:
+        digest = hashlib.sha256(self._multiplier.tobytes() + self._slots.used.tobytes()).digest()
+        self._multiplier = np.frombuffer(digest, "<u8", 1) | np.uint64(1)
+        held = self._slots.used[self._slots.used["key"] != 0]
+        for start in range(0, len(held), _ROWS_AT_ONCE):
+            part = held[start : start + _ROWS_AT_ONCE]
+            *_, part["key"] = _keyed(self.text(part["row"]), self._multiplier[0])
+        self._fill_new_slots(held, self._slots.size)
+
+    def _fill_new_slots(self, held: Array, size: int) -> None:
+        self._slots = Rows(id_slots.SLOT, size=size)
+        id_slots.move_slots(held, self._slots.values, self._multiplier[0])
 
     def _table(self) -> id_slots.Table:
         slots = self._slots
@@ -154,4 +200,5 @@ class IdTable(Stateful):
             words.values,
             words.changed,
             self._free_words,
+            self._multiplier[0],
         )

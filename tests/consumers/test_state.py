@@ -14,13 +14,13 @@ from driftrec.events.batch import Kind, erasures, make_batch
 from driftrec.events.wire import arrow
 from driftrec.kafka.cluster import Cluster
 from driftrec.loop.prequential import Loop
+from driftrec.loop.tombstones import digests
 from driftrec.producers.control import ControlWriter
 from driftrec.settings import make_settings
 from driftrec.state.root import StateFollower, load_newest
 from driftrec.store import format as layout
 from driftrec.store.blobs import FencedError, open_blobs
 from driftrec.store.loading import read_manifest
-from driftrec.tables.ids import fingerprints
 from infra.services.commands import eventually
 from tests.support.topics import events, failure, random_batch, reader_of, stored
 
@@ -244,7 +244,7 @@ def test_a_fallback_spares_a_user_who_came_back_after_their_erasure():
     loop = Loop(make_settings())
     noted = loop.process(erasures(["back"])).news.erasures
     loop.process(make_batch(["back", "gone"], ["i", "i"], [1.0, 2.0]))
-    loop.erase_again([*noted, (fingerprints(pa.array(["gone"])).item(), 0)])
+    loop.erase_again([*noted, (digests(pa.array(["gone"])).item(), 0)])
     assert loop.users.find(pa.array(["back", "gone"])).tolist() == [0, -1]
 
 

@@ -183,6 +183,10 @@ class Prefix(Stateful):
         for start, _, stop in self._spans.values[owners].tolist():
             self._entries.put(slice(start, stop), 0)
         self._spans.put(owners, 0)
+        if len(owners):  # a fingerprint shows a short id, so it gives way to the one before it
+            known = self._users.used
+            kept = np.maximum.accumulate(np.where(self._spans.used["stop"] > 0, known, 0))
+            self._users.put(np.flatnonzero(kept != known), kept[kept != known])
 
     def _owners(self, users: pa.StringArray) -> Array:
         if not (self.expected and len(users)):
