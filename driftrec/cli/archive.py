@@ -19,7 +19,7 @@ def archive(
     """Keep the item details, hides and erasures that 0.1.0 or another program wrote."""
     from driftrec.kafka.cluster import Cluster
     from driftrec.kafka.topics import archive_topic
-    from driftrec.producers.archiving import ArchiveWriter
+    from driftrec.producers.backfill import backfill
     from driftrec.settings import load_settings
     from driftrec.state.compatibility import check_topic
     from driftrec.state.root import load_newest
@@ -28,12 +28,11 @@ def archive(
     cluster = Cluster(brokers, load_settings(config, assignments or ()).kafka)
     if not cluster.facts(topic):
         raise DriftrecError(f"There is no topic {topic} at {brokers}.")
-    writer = ArchiveWriter(cluster, topic)
-    count = 0
+    loop = None
     if state:
         blobs = open_blobs(state)
         manifest, saved = load_newest(blobs)
         check_topic(blobs.location, manifest, topic)
-        count += writer.copy_catalogue(saved.loop)
-    count += writer.copy_control_topic()
+        loop = saved.loop
+    count = backfill(cluster, topic, loop)
     console.print(f"Copied {count:,} write(s) to {archive_topic(topic)}.")
