@@ -2,6 +2,7 @@
 
 import argparse
 import random
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -32,8 +33,9 @@ def _row(kafka, store, partitions: int, given: argparse.Namespace):
     troubles *= given.troubles  # each has one kill
     turns = once + troubles + [soak.kill] * (given.kills - len(troubles))
     random.Random(given.random_seed).shuffle(turns)
-    for turn in turns:
+    for number, turn in enumerate(turns, 1):
         turn()
+        print(f"Turn {number} of {len(turns)}: {dict(soak.facts)}", file=sys.stderr)
     verdict = soak.check()
     name = "directory" if isinstance(store, Path) else "Redis"
     facts = (f"{soak.facts[fact]:,}" for fact in FACTS)
