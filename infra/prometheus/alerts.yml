@@ -19,6 +19,11 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "The store has been behind the trainer for over 5 minutes."}
 
+      - alert: DriftrecStoreDamaged
+        expr: increase(driftrec_checkpoint_repairs_total[1h]) > 0
+        labels: {severity: warning}
+        annotations: {summary: The trainer found damage in its store and wrote the state again.}
+
       - alert: DriftrecFallingBehind
         expr: >-
           min_over_time(driftrec_lag_messages[5m]) > 1000

@@ -42,6 +42,18 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'driftrec_checkpoint_repairs_total{job="damaged"}', values: 0x65 1x5}
+      - {series: 'driftrec_checkpoint_repairs_total{job="long ago"}', values: 0 1x70}
+    alert_rule_test:
+      - alertname: DriftrecStoreDamaged
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: damaged}
+            exp_annotations:
+              summary: The trainer found damage in its store and wrote the state again.
+
+  - interval: 1m
+    input_series:
       - {series: 'driftrec_lag_messages{job="slow"}', values: 0+2000x30}
       - {series: 'driftrec_lag_messages{job="catching up"}', values: 900000-2000x30}
       - {series: 'driftrec_lag_messages{job="keeping up"}', values: 20x30}
