@@ -1,5 +1,6 @@
 """Which column of a file or a frame holds what, by its name and by its first values."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from driftrec.events.arrays import is_text
 from driftrec.events.columns import Columns
 from driftrec.events.meaning import DISLIKE, Meanings, is_usual
 from driftrec.events.roles import SURE_TYPE_NAMES, find_roles, simplified_name, usually_named
-from driftrec.events.times import holds_times
+from driftrec.events.times import holds_spreadsheet_days, holds_times
 
 SAMPLE_ROWS = 1000
 
@@ -61,9 +62,7 @@ def _find_time(
     if not others or (named is not None and holds_times(sample(named), columns.time_format)):
         return {}
     found = [
-        index
-        for index in others
-        if not _is_id(names[index]) and holds_times(sample(index), columns.time_format)
+        index for index in others if _is_time(names[index], sample(index), columns.time_format)
     ]
     if found and named is not None and sample(named).drop_null():
         found.insert(0, named)
@@ -76,10 +75,15 @@ def _find_time(
     return {"timestamp": found[0]} if found else {}
 
 
-def _is_id(name: str) -> bool:
-    """A ten-digit id cannot be told from a time by its value."""
+def _is_time(name: str, values: pa.Array, time_format: str | None) -> bool:
+    """Values alone cannot tell a time from a ten-digit id, or a count of days from a price."""
     simplified = simplified_name(name)
-    return simplified.endswith(_ID_ENDINGS) and not simplified.endswith(("paid", "valid"))
+    if simplified.endswith(_ID_ENDINGS) and not simplified.endswith(("paid", "valid")):
+        return False
+    sounds_like_one = re.search(r"date|time|datum|[_ ](at|on)$", name.casefold())
+    return holds_times(values, time_format) or bool(
+        sounds_like_one and holds_spreadsheet_days(values)
+    )
 
 
 def _holds_types(name: str, values: pa.Array, meanings: Meanings) -> bool:

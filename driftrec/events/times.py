@@ -17,6 +17,7 @@ _DAY_MS = 86_400_000
 _YEAR_1_MS, _YEAR_10000_MS = -62_135_596_800_000, 253_402_300_800_000
 _YEAR_1990_MS, _YEAR_2040_MS = 631_152_000_000, 2_208_988_800_000
 _SPREADSHEET_DAYS_TO_1970 = 25_569
+_SPREADSHEET_DAYS = (30_000, 60_000)
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _CLOCK = (
     r"(?:(?:t|,? +)(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d{1,3})?)\d*)?)?"
@@ -81,7 +82,7 @@ def settle_time_format(sample: pa.Array) -> str | None:
     if np.isfinite(numbers).any():
         low, high = np.nanquantile(numbers, [0.1, 0.9], method="nearest")
         for first, last, meaning, setting in (
-            (30_000, 60_000, "a spreadsheet's count of days", "spreadsheet"),
+            (*_SPREADSHEET_DAYS, "a spreadsheet's count of days", "spreadsheet"),
             (19_000_101, 21_001_231, "a date", "%Y%m%d"),
             (19_000_101e6, 21_001_232e6, "a date and time", "%Y%m%d%H%M%S"),
         ):
@@ -118,6 +119,15 @@ def holds_times(sample: pa.Array, time_format: str | None = None) -> bool:
         return True
     milliseconds = _from_numbers(_to_numpy(sample), None)
     return most(pa.array((milliseconds >= _YEAR_1990_MS) & (milliseconds < _YEAR_2040_MS)))
+
+
+def holds_spreadsheet_days(sample: pa.Array) -> bool:
+    """Whether most of a column's values could be days since 1900, saved as text."""
+    if not is_text(sample):
+        return False
+    first, last = _SPREADSHEET_DAYS
+    numbers = _to_numpy(sample)
+    return most(pa.array((numbers >= first) & (numbers <= last)))
 
 
 def _to_numpy(values: pa.Array) -> Floats:

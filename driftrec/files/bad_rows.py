@@ -45,7 +45,7 @@ class BadRows:
         notes = []
         if self._first_multiline:
             place = next(self._scan.places([self._first_multiline]))
-            notes.append(f"A quoted field runs over several lines from {place}; they are one row.")
+            notes.append(multiline_note(place))
         if self.count:
             notes.append(f"Bad rows left out: {self.count:,}.")
         return notes + [f"  {example}" for example in self.examples()]
@@ -62,6 +62,10 @@ class BadRows:
                 raise DriftrecError(
                     f"The {role} on {place} opens a quote and does not close it on that line."
                 )
+
+
+def multiline_note(place: str) -> str:
+    return f"A quoted field runs over several lines from {place}; they are one row."
 
 
 def _find_faults(interpreted: Interpreted, malformed: pa.Array, timed: bool) -> pa.Array:

@@ -17,6 +17,7 @@ from driftrec.events.roles import CATALOGUE, find_roles
 from driftrec.events.validity import find_faults
 from driftrec.events.values import to_ids
 from driftrec.files import movielens, titles
+from driftrec.files.bad_rows import multiline_note
 from driftrec.files.database import Database
 
 NO_ITEMS = "none"
@@ -61,12 +62,14 @@ def read_items(path: str | Path, encoding: str | None = None) -> Items:
     database = Database()
     details: dict[str, Details] = {}
     bad_rows = 0
+    multiline = []
     with database.scanning(path, Columns(encoding=encoding), CATALOGUE) as scan:
         roles = find_roles(scan.names, RECOGNISE, CATALOGUE)
         if len(roles) == 1:
             raise DriftrecError(f"Found no titles and no categories. {CATALOGUE.fix}")
         for rows in database.batches(scan.query(roles), _ROWS_AT_ONCE):
             fields = {role: scan.tidy(rows[role]) for role in roles}
+            multiline += rows["record"].filter(rows["multiline"])[:1].to_pylist()
             absent = pa.nulls(len(rows))
             for item, title, categories, fault in zip(
                 to_ids(fields["item"]).to_pylist(),
@@ -83,7 +86,9 @@ def read_items(path: str | Path, encoding: str | None = None) -> Items:
                 raise DriftrecError(f"It describes over {MAX_ITEMS:,} items.")
         if not details:
             raise DriftrecError("No row describes an item.")
-    return described(details, path, bad_rows)
+        items = described(details, path, bad_rows)
+        items.notes += [f"  {multiline_note(place)}" for place in scan.places(multiline[:1])]
+    return items
 
 
 def find_items(source: str | Path, encoding: str | None = None) -> Items:

@@ -24,9 +24,9 @@ from driftrec.files.layout import MAX_COLUMNS, SPACED_FIELD, Dialect, Layout, fi
 from driftrec.files.unpack import is_parquet
 
 MAX_LINE_BYTES = 2_000_000
-LONG_LINE = f"A line is over {MAX_LINE_BYTES:,} bytes. Each row must have a line of its own."
+LONG_LINE = f"A line is over {MAX_LINE_BYTES:,} bytes. A line end or a closing quote may be missing."
 
-_HEAD_CHARACTERS = 2**23
+_HEAD_CHARACTERS = 2**22
 # A separator that does not occur in text, so that each line is one field.
 _WHOLE_LINES = Dialect("\x1f")
 
@@ -222,27 +222,32 @@ def plan_scan(
 
 
 def _first_lines(path: Path) -> list[str]:
-    head: list[str] = []
-    size = 0
     with path.open(encoding="utf-8-sig") as file:
         if re.match(r"\s*\[\s*\{", file.read(1000)):
             raise DriftrecError("This is a JSON array. Save it as JSON Lines, one object a line.")
+        _refuse_long_lines(path)
         file.seek(0)
-        while len(head) < SAMPLE_ROWS and size < _HEAD_CHARACTERS:
-            line = file.readline(MAX_LINE_BYTES + 1)
-            if len(line) > MAX_LINE_BYTES:
+        return file.readlines(_HEAD_CHARACTERS)[:SAMPLE_ROWS]
+
+
+def _refuse_long_lines(path: Path) -> None:
+    """DuckDB has the same limit, but takes a last line of any length into memory."""
+    length = 0
+    with path.open("rb") as file:
+        while chunk := file.read(MAX_LINE_BYTES):
+            last_end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
+            first_end = re.search(rb"[\r\n]", chunk) if last_end >= 0 else None
+            length += first_end.start() if first_end else len(chunk)
+            if length > MAX_LINE_BYTES:
                 raise DriftrecError(LONG_LINE)
-            if not line:
-                break
-            head.append(line)
-            size += len(line)
-    return head
+            if first_end:
+                length = len(chunk) - last_end - 1
 
 
 def _shortened(cell: str, role: str) -> str:
     """Text cut to a length that is still over its limit, so that a batch has a bounded size."""
     limit = (MAX_ID_BYTES + 64) * (MAX_CATEGORIES if role == "categories" else 1)
-    return f"if(strlen({cell}) > {limit}, left(trim({cell}), {limit}), {cell})"
+    return f"if(strlen({cell}) > {limit}, substring({cell}, 1, {limit}) || '…', {cell})"
 
 
 def _path(path: Path) -> str:

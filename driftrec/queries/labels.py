@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from numbers import Integral
 from typing import NamedTuple
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ from driftrec.loop.prequential import Loop
 from driftrec.queries.answers import Item
 from driftrec.tables.ids import UNKNOWN, IdTable
 
-Id = str | int
+Id = str | int | UUID
 
 _REMEMBERED = 2**15
 
@@ -27,7 +28,7 @@ class Label(NamedTuple):
 def as_text(id_: Id) -> str:
     if isinstance(id_, str):
         return id_
-    if isinstance(id_, Integral) and not isinstance(id_, bool):
+    if isinstance(id_, Integral | UUID) and not isinstance(id_, bool):
         return str(id_)
     raise DriftrecError(f"An id is text or a whole number, not {type(id_).__name__}.")
 

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+from driftrec import Recommender
 from driftrec.errors import DriftrecError
 from driftrec.events.batch import SCHEMA, Kind, make_batch
 from driftrec.events.columns import Columns
@@ -51,6 +52,13 @@ def test_a_uuid_is_its_usual_text(convert):
     batch = to_batch({"user": convert(ids), "item": [ids[1], None]})
     assert batch["user"].to_pylist() == list(map(str, ids))
     assert batch["item"].to_pylist() == [str(ids[1]), None]
+
+
+def test_a_learned_uuid_can_be_asked_about():
+    user, item = UUID(int=1), UUID(int=2)
+    with Recommender({"task": "ranking"}) as model:
+        model.learn(user, item)
+        assert model.item(item).item == str(item)
 
 
 def test_an_unused_column_may_hold_anything():

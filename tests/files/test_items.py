@@ -63,6 +63,11 @@ def test_bad_rows_and_details_past_the_limits_are_counted(tmp_path):
     assert "In '10', the title is over" in items.notes[2]
 
 
+def test_a_quote_that_swallows_rows_is_pointed_out(tmp_path):
+    (tmp_path / "items").write_text(f'{CLEAN}9,"Pen,\n10,Rule 12",\n')
+    assert "several lines from line 4" in read_items(tmp_path / "items").notes[-1]
+
+
 def test_the_given_file_comes_first_then_items_then_the_movies_file(events):
     (movies := events.with_name("movies.dat")).write_text("8::Heat::Crime\n")
     assert details_of(opened(events).catalogue) == {"8": Details("Heat", ["Crime"])}

@@ -122,6 +122,11 @@ def test_parquet_numbers_are_ids_and_bad_rows_are_numbered(tmp_path):
         ),
         ("user,item,rating,RATING\n" + ROWS, "columns.rating=", {"rating": 3, "timestamp": 4}),
         (dated("45320", "45322"), "time_format=spreadsheet", {"time_format": "spreadsheet"}),
+        (
+            dated("45320", "45322").replace("timestamp", "ordered_on"),
+            "time_format=spreadsheet",
+            {"time_format": "spreadsheet"},
+        ),
         (dated("20240129", "20240131"), "time_format=%Y%m%d", {"time_format": "%Y%m%d"}),
         (dated("29/01/24", "31/01/24"), "time_format=%d/%m/%y", {"time_format": "%d/%m/%y"}),
         (CLEAN.encode("utf-16"), "columns.encoding=", {"encoding": "utf-16"}),

@@ -50,11 +50,12 @@ def test_other_tables_are_not_taken_for_parts(tmp_path):
         EventFile(tmp_path)
 
 
+@pytest.mark.parametrize("end", ["", "\n1,2\n"])
 @pytest.mark.parametrize("rows_before", [0, 2000])
 @pytest.mark.parametrize("row", ["a,b\n", '{"user": 1, "item": 2}\n'])
-def test_a_giant_line_is_refused(read, row, rows_before):
+def test_a_giant_line_is_refused(read, row, rows_before, end):
     with pytest.raises(DriftrecError, match="A line is over"):
-        read(row * rows_before + "x" * 2 * MAX_LINE_BYTES + "\n" + row)
+        read(row * rows_before + "x" * (MAX_LINE_BYTES + 1) + end)
 
 
 def test_a_row_of_very_many_fields_is_refused(read):
