@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from driftrec.compute.jit import Array
 from driftrec.errors import DriftrecError
-from driftrec.events.batch import has_types, numbers
-from driftrec.events.meaning import TOMBSTONE
+from driftrec.events.batch import numbers
+from driftrec.events.meaning import TOMBSTONE, is_usual
 from driftrec.events.wire.decoder import Decoded, Decoder
 from driftrec.settings import Settings
 
@@ -28,6 +28,10 @@ _SAMPLES = 50
 _LARGEST_SAMPLE = 2**20
 _SHOWN_FIELDS = 60
 _SHOWN_TYPES = 10
+_NAME_FIELDS = (
+    "Name your fields as in --set input.item=product.id, or several as in "
+    "--set input.user=userId,anonymousId."
+)
 
 
 def place_of(message: Any) -> str:
@@ -69,11 +73,11 @@ class RejectWatch:
         self._decoder = decoder
         self._stretch = _Stretch()
         self._samples: deque[Any] = deque(maxlen=_SAMPLES)
-        expects_types = bool(self._input.types) or self._input.type not in ("type", "none")
-        self._awaits_type = not self.proven and expects_types
+        self._awaits_type = not self.proven and self._input.type != "none"
+        self._unknown_types: list[str] = []
         self._awaits_rating = not self.proven and self._task != "ranking"
         self._events = 0
-        self._warned = False
+        self._warned: set[str] = set()
 
     @property
     def in_doubt(self) -> bool:
@@ -88,7 +92,7 @@ class RejectWatch:
         if self._awaits_rating:
             self._awaits_rating = not (usable & np.array(batch["rating"].is_valid())).any()
         if self._awaits_type:
-            self._awaits_type = not has_types(batch.filter(usable))
+            self._note_types(batch["type"].filter(usable).drop_null().unique().to_pylist())
         self._count(messages, decoded, usable)
         if not self.proven:
             self._count_doubts(decoded, usable)
@@ -99,6 +103,11 @@ class RejectWatch:
         if (self.proven or learnable) and not self._mostly_rejected:
             self._stretch = _Stretch()
             self.proven = True
+
+    def _note_types(self, names: list[str]) -> None:
+        """Of events that are learned. With `input.types`, an unknown one would be passed over."""
+        self._awaits_type = not (names if self._input.types else any(map(is_usual, names)))
+        self._unknown_types = self._unknown_types or [n[:64] for n in names[:_SHOWN_TYPES]]
 
     def _count(self, messages: Sequence[Any], decoded: Decoded, usable: Array) -> None:
         if usable.all():
@@ -134,23 +143,21 @@ class RejectWatch:
             raise self.explanation()
         if stretch.doubtful_events >= _UNUSABLE or stretch.bytes > _MOST_BYTES_IN_DOUBT:
             raise self.explanation()
-        if not self._warned and (warning := self._warning(at_end)):
-            _LOG.warning("%s", warning)
-            self._warned = True
-
-    def _warning(self, at_end: bool) -> str | None:
         if self.in_doubt and at_end:
-            return f"Nothing is learned yet. {self.explanation()}"
-        if not self.proven or not (at_end or self._events >= _UNUSABLE):
-            return None
-        if self._awaits_type:
-            return (
-                f"None of {self._events:,} events has a type in the field {self._input.type!r}."
-                f"{self._fields()}"
-            )
-        if self._awaits_rating:
-            return f"Only ranking is learned so far. {self._no_ratings()}{self._fields()}"
-        return None
+            self._warn_once("doubt", lambda: f"Nothing is learned yet. {self.explanation()}")
+        elif self.proven and (at_end or self._events >= _UNUSABLE):
+            expects_types = self._input.types or self._input.type != "type" or self._unknown_types
+            if self._awaits_type and expects_types:
+                self._warn_once("type", lambda: self._no_known_types() + self._fields())
+            if self._awaits_rating:
+                self._warn_once(
+                    "rating", lambda: f"Only ranking is learned so far. {self._no_ratings()}"
+                )
+
+    def _warn_once(self, about: str, warning: Callable[[], str]) -> None:
+        if about not in self._warned:
+            self._warned.add(about)
+            _LOG.warning("%s", warning())
 
     def explanation(self) -> DriftrecError:
         stretch = self._stretch
@@ -159,7 +166,7 @@ class RejectWatch:
         elif stretch.accepted:
             cause = self._no_ratings()
         else:
-            cause = self._no_types()
+            cause = self._all_passed_over()
         return DriftrecError(
             f"{cause}{self._fields()}\nTo go past these messages: --set input.most_rejected=1."
         )
@@ -176,8 +183,7 @@ class RejectWatch:
         causes = "".join(f"\n  {count:,}: {stretch.examples[cause]}" for cause, count in commonest)
         return (
             f"{rejected:,} of the last {rejected + stretch.accepted:,} messages were rejected:"
-            f"{causes}\nName your fields as in --set input.user=customer.id, or several as in "
-            "--set input.user=userId,anonymousId."
+            f"{causes}\n{_NAME_FIELDS}"
         )
 
     def _no_ratings(self) -> str:
@@ -187,16 +193,26 @@ class RejectWatch:
             "input.types, or use --task ranking."
         )
 
-    def _no_types(self) -> str:
+    def _no_known_types(self) -> str:
+        found = f", only {', '.join(map(repr, self._unknown_types))}" if self._unknown_types else ""
+        return (
+            f"None of {self._events:,} events has a known type in the field {self._input.type!r}"
+            f"{found}, so views and purchases are not told apart. Name the field with "
+            "--set input.type=FIELD, or the types as in --set input.types.NAME=purchase."
+        )
+
+    def _all_passed_over(self) -> str:
         passed_over = self._stretch.passed_over
         found = ", ".join(repr(name) for name, _ in passed_over.most_common(_SHOWN_TYPES))
         if self._input.types:
-            lacking = f"a type that input.types names ({', '.join(self._input.types)})"
-        else:
-            lacking = f"a type that is learned, with an item in the field {self._input.item!r}"
+            return (
+                f"None of {passed_over.total():,} events has in its field {self._input.type!r} a "
+                f"type that input.types names ({', '.join(self._input.types)}). Their types are "
+                f"{found}."
+            )
         return (
-            f"None of {passed_over.total():,} events has in its field {self._input.type!r} "
-            f"{lacking}. Their types are {found}."
+            f"All {passed_over.total():,} events were passed over: their types ({found}) are "
+            f"ignored, or they have no item in the field {self._input.item!r}. {_NAME_FIELDS}"
         )
 
     def _fields(self) -> str:

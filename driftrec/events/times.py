@@ -176,7 +176,7 @@ def _from_parts(parts: pa.StructArray) -> Floats:
         if name == "month":
             by_name = pc.add(pc.index_in(digits, pa.array(_MONTHS)), 1)
             digits = pc.coalesce(by_name.cast(pa.string()), digits)
-        return np.nan_to_num(_to_numpy(keep(digits, pc.not_equal(digits, ""))))
+        return np.nan_to_num(_to_numpy(keep(digits, pc.not_equal(digits, ""))), posinf=0)
 
     def has(name: str, text: str) -> npt.NDArray[np.bool_]:
         return pc.equal(parts.field(name), text).fill_null(False).to_numpy(zero_copy_only=False)

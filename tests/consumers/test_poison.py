@@ -66,6 +66,16 @@ def test_a_batch_that_cannot_be_unpacked_is_passed_with_its_offsets(cluster, top
     assert [letter["offset"] for letter in letters(cluster, topic)] == ["3", "7"]
 
 
+def test_orders_that_are_decoded_a_few_at_a_time_all_arrive_in_order(cluster, topic, send):
+    send([{"user": f"{number}" * 1000, "item": [1] * 10_000} for number in range(10)])
+    users = []
+    with closing(reader_of(cluster, topic)) as reader:
+        while not (polled := reader.poll()).caught_up or len(polled.batch):
+            assert len(polled.batch) <= 30_000
+            users += [user[0] for user in polled.batch["user"].unique().to_pylist()]
+    assert users == list("0123456789")
+
+
 def test_tombstones_and_other_calls_are_passed_over_and_counted(cluster, sender, topic, train):
     cluster.ensure_topic(topic)
     calls = [{"item": [1, 2], "rating": 4, "type": "buy"}, {"type": "identify"}]
@@ -87,6 +97,13 @@ def test_a_wrong_mapping_is_not_hidden_by_what_is_passed_over(cluster, sender, t
     message = failure(train(*QUICK))
     assert "100 of the last 100 messages were rejected" in message
     assert "have these fields: type, of.sku, @key." in message
+
+
+def test_types_that_are_all_unknown_are_learned_with_a_warning(send, train):
+    send([event | {"type": "track", "event": "Order Completed"} for event in events(5)])
+    trainer = train("--until-idle", *QUICK)
+    assert trainer.result()["events"] == 5
+    assert "known type in the field 'type', only 'track'" in trainer.log
 
 
 def test_a_login_that_may_not_write_dead_letters_only_counts_them(

@@ -1,9 +1,8 @@
 """Records as a batch: JSON of the expected shape at full speed, and rows from `fields`."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
+from functools import cache, reduce
 from itertools import combinations, permutations
-from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -45,6 +44,12 @@ def _record_type(leaves: dict[str, tuple[Path, Any]], getters: dict[str, str], a
     return msgspec.defstruct(
         "Record", fields, rename=names, kw_only=True, gc=False, namespace=hooks
     )
+
+
+@cache
+def _column_getter(attributes: str) -> Callable[[list[Any]], list[Any]]:
+    """Twice as fast as `attrgetter`. The attributes are our own, such as `f0.f1`."""
+    return eval(f"lambda records: [record.{attributes} for record in records]")
 
 
 def _as_text(values: Sequence[Any]) -> pa.StringArray:
@@ -101,8 +106,8 @@ class RecordReader:
         return self._to_batch(*columns)
 
     def _column(self, records: list[Any], role: str) -> list[Any]:
-        getters = [attrgetter(self._getters[".".join(path)]) for path in self._paths[role]]
-        columns = [list(map(getter, records)) for getter in getters]
+        attributes = [self._getters[".".join(path)] for path in self._paths[role]]
+        columns = [_column_getter(each)(records) for each in attributes]
         return reduce(_first_present, columns) if columns else [None] * len(records)
 
     def _to_batch(self, *columns: Sequence[Any]) -> Batch:
