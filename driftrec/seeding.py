@@ -7,7 +7,8 @@ import numpy as np
 
 from driftrec.compute.jit import Array
 from driftrec.errors import needs_extra
-from driftrec.events.batch import Batch, joined
+from driftrec.events.arrays import keep
+from driftrec.events.batch import Batch, joined, with_column
 from driftrec.loop.prequential import Loop
 from driftrec.loop.seeded.prefix import digest_of, entries_of
 from driftrec.loop.seeded.settings import Origin
@@ -40,9 +41,8 @@ def warm_start(seed: "Seed", settings: LoopSettings) -> Loop:
     from driftrec.search_offline.warm_start import copy_network
 
     events = joined(seed.events.to_batches())
-    entries = entries_of(events)
-    loop = Loop(settings.with_origin(origin_of(seed, entries)))
-    trained = _end_of_training(entries, entries_of(joined(seed.history.to_batches())))
+    loop = Loop(settings.with_origin(origin_of(seed, entries_of(events))))
+    trained = _end_of_training(_unmapped(events), _unmapped(joined(seed.history.to_batches())))
     _feed(loop, events[:trained])
     if loop.member:
         copy_network(seed, loop.member.learner, loop.member.recent, loop.users, loop.items)
@@ -50,7 +50,8 @@ def warm_start(seed: "Seed", settings: LoopSettings) -> Loop:
     _feed(loop, events[trained:])
     loop.forget_scores()
     assert loop.prefix
-    loop.prefix.expect(events)
+    interpreted = loop.meanings.interpret(events)
+    loop.prefix.expect(interpreted.batch.filter(~interpreted.passed_over))
     return loop
 
 
@@ -67,6 +68,12 @@ def origin_of(seed: "Seed", entries: Array) -> Origin:
         events=len(entries),
         digest=digest_of(entries),
     )
+
+
+def _unmapped(events: Batch) -> Array:
+    """Their entries, without the ratings that the search's `input.types` may have set."""
+    ratings = keep(events["rating"], events["type"].is_null())
+    return entries_of(with_column(events, "rating", ratings))
 
 
 def _end_of_training(events: Array, training: Array) -> int:

@@ -120,7 +120,11 @@ def test_a_login_that_may_not_write_dead_letters_only_counts_them(
     assert "only counted" in trainer.log
 
 
-def test_a_deleted_dead_letter_topic_holds_nothing_up_and_is_made_again(cluster, topic):
+@pytest.mark.parametrize(("check_seconds", "kept"), [(0, ["2", "3"]), (1000, ["3"])])
+def test_a_deleted_dead_letter_topic_holds_nothing_up_and_is_made_again(
+    cluster, topic, monkeypatch, check_seconds, kept
+):
+    monkeypatch.setattr("driftrec.consumers.dead_letters._CHECK_SECONDS", check_seconds)
     admin = cluster.client(AdminClient, {}, {})
     dead_letters = DeadLetters(cluster, topic)
 
@@ -129,14 +133,23 @@ def test_a_deleted_dead_letter_topic_holds_nothing_up_and_is_made_again(cluster,
         dead_letters.send([Message(topic, 0, offset, value=b"junk")], decoded)
 
     reject(0)
+    reject(1)
     dead_letters.flush()
     admin.delete_topics([dead_letter_topic(topic)])[dead_letter_topic(topic)].result()
     eventually(lambda: not cluster.facts(dead_letter_topic(topic)))
-    reject(1)
-    dead_letters.flush()  # it raises while it waits
     reject(2)
+    dead_letters.flush()  # it raises while it waits
+    reject(3)
     dead_letters.flush()
-    assert letters(cluster, topic)[-1]["offset"] == "2"
+    assert [letter["offset"] for letter in letters(cluster, topic)] == kept
+
+
+def test_a_header_whose_name_is_not_text_does_not_cost_the_event(cluster, sender, topic, learn):
+    cluster.ensure_topic(topic)
+    for headers in ([(b"\xff", b"1"), ("a", None)], [("__value_schema_id", b"junk")]):
+        sender.send(topic, json.dumps(events(2)).encode(), headers=headers)
+    sender.flush()
+    assert learn(*QUICK)["events"] == 4
 
 
 def test_a_kafka_timestamp_of_minus_one_is_no_time(cluster, sender, topic):

@@ -1,17 +1,21 @@
 """What the seed has seen is neither learned nor scored again, and nothing else is skipped."""
 
+from dataclasses import replace
+
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from driftrec.errors import DriftrecError
 from driftrec.events.batch import erasures, joined, make_batch
+from driftrec.events.meaning import Meanings
 from driftrec.loop.seeded import prefix as prefix_module
 from driftrec.loop.seeded.prefix import Prefix, entries_of
 from driftrec.seeding import origin_of
 from driftrec.store.parts import digest
-from tests.support.seeds import SEEN, feed, seeded, taste_seed, taste_stream
+from tests.support.seeds import SEEN, Searcher, feed, seeded, taste_seed, taste_stream
 from tests.support.streams import with_column
 
 STREAM = taste_stream()[:5000]
@@ -119,3 +123,13 @@ def test_a_random_split_is_refused_its_own_source(stream):
 def test_a_random_split_may_score_later_events():
     with seeded(taste_seed(split="random")) as loop:
         assert np.isfinite(loop.process(STREAM[SEEN:]).predictions).all()
+
+
+def test_events_whose_types_give_their_ratings_are_recognised():
+    types = {"view": 1, "buy": 5}
+    names = np.resize(["view", "buy", "ping"], 900)
+    events = make_batch(STREAM["user"][:900], STREAM["item"][:900], [None] * 900, types=names)
+    mapped, _, passed_over = Meanings(types).interpret(events)
+    seed = Searcher(mapped.filter(~passed_over), checks=1).seed()
+    with seeded(replace(seed, events=pa.table(events)), input__types=types) as loop:
+        assert loop.process(events).seen.tolist() == (names != "ping").tolist()
