@@ -101,3 +101,16 @@ def test_replay_sends_titles_beside_the_topic(cluster, brokers, topic, tmp_path)
         listed = client.ask("recommendations")["items"]
         assert {each["item"]: each["title"] for each in listed} == {"007": "Dr. No", "8": None}
     assert cluster.offsets(topic, range(1), "latest") == [2]
+
+
+def test_the_apis_events_mean_what_the_trainers_mapping_says(cluster, topic, tmp_path):
+    mapping = {"task": "rating", "input.types": {"buy": 5, "quote": "intent"}}
+    events = [{"user": 1, "item": 2, "type": name} for name in ("Buy", "view", "zap", None)]
+    with (
+        training(open_blobs(tmp_path), cluster, topic, mapping) as trainer,
+        served(open_blobs(tmp_path), cluster, topic) as client,
+    ):
+        accepted(client.post("/v1/events", json={"events": events}))
+        eventually(lambda: client.wait_until_ready().ask("status")["events"] == 3)
+        assert trainer.status.loop.passed_over.counts == {"zap": 1}
+        assert trainer.status.loop.scores.cumulative.ratings == 1
