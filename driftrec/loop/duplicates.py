@@ -10,7 +10,7 @@ from driftrec.models.events import NO_TIME, Events
 from driftrec.tables.rows import Rows
 from driftrec.tables.stored import Stateful, stored
 
-_LOOK_AHEAD = 16
+_LOOK_AHEAD = 96
 _BUCKET_BITS = 16
 _PLACE_SHIFT = np.uint64(64 - _BUCKET_BITS)
 # A fingerprint has a hash of the event in its upper half. The lower half is the user's row plus

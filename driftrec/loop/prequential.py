@@ -252,9 +252,9 @@ class Loop(Stateful):
     def _learn_all(self, batch: Batch, actions: Array, results: Array) -> None:
         if self.rating and not self.rating.has_started:
             self.rating.rest()
-            rated = np.flatnonzero(~np.isnan(numbers(batch["rating"], np.nan)))
-            if len(rated):
-                start = rated[0]
+            is_unrated = np.isnan(numbers(batch["rating"], np.nan))
+            if not is_unrated.all():
+                start = int(is_unrated.argmin())
                 self._learn_steps(batch[:start], actions[:start], results[:, :start])
                 self.rating.start(self.counts.events)
                 self._learn_steps(batch[start:], actions[start:], results[:, start:])
