@@ -10,7 +10,7 @@ from driftrec.compute.jit import Array, formula, kernel
 from driftrec.tables.rows import VOID, Rows
 from driftrec.tables.stored import Stateful, stored
 
-_LOOK_AHEAD = 16
+_LOOK_AHEAD = 48
 
 # Entries whose pairs fall into the same bucket are chained through `back`, newest first.
 _ENTRY = np.dtype(
