@@ -27,7 +27,9 @@ def _metrics(ranks: np.ndarray) -> tuple[float, float]:
 
 def _ranking(name: str):
     table, every = events(name), {"task": "ranking", "ranking.score_every": 1}
-    runs = [run_loop(table, every | {"random_seed": s}).loop.ranking.cumulative for s in SEEDS]
+    runs = [
+        run_loop(table, every | {"random_seed": s}).loop.ranking.recall.cumulative for s in SEEDS
+    ]
     yield name, "most popular", runs[0].popular_recall, runs[0].popular_ndcg
     users, items = rows_of(table["user"]), rows_of(table["item"])
     for label, (peer, *grid) in GRIDS.items():

@@ -20,7 +20,7 @@ from driftrec.queries.labels import Id, as_texts
 from driftrec.queries.queries import Queries
 from driftrec.queries.status import Status, make_status
 from driftrec.settings import make_settings
-from driftrec.state.compatibility import recorded_settings
+from driftrec.state.compatibility import recorded_settings, stored_settings
 from driftrec.state.root import SavedState, load_newest
 from driftrec.store.blobs import open_blobs
 from driftrec.store.format import Manifest
@@ -172,10 +172,19 @@ class Recommender:
             blobs.release()
 
     @classmethod
-    def load(cls, location: str | os.PathLike[str]) -> Self:
-        """From a `save`, or from a trainer's newest checkpoint."""
+    def load(
+        cls, location: str | os.PathLike[str], settings: Mapping[str, Any] | None = None
+    ) -> Self:
+        """From a `save`, or from a trainer's newest checkpoint.
+
+        Args:
+            settings: changes to those that a state allows to change, such as `ranking.repeats`.
+        """
         recommender = cls.__new__(cls)
-        recommender._adopt(load_newest(open_blobs(os.fspath(location)))[1])
+        blobs = open_blobs(os.fspath(location))
+        manifest = read_manifest(blobs) if settings else None
+        changed = make_settings(stored_settings(manifest), settings or {}) if manifest else None
+        recommender._adopt(load_newest(blobs, settings=changed)[1])
         return recommender
 
     def close(self) -> None:

@@ -48,7 +48,7 @@ def warm_start(seed: "Seed", settings: LoopSettings) -> Loop:
         copy_network(seed, loop.member.learner, loop.member.recent, loop.users, loop.items)
         loop.member.lifetime.joined_at = loop.counts.events
     _feed(loop, events[trained:])
-    loop.forget_scores()
+    loop.clear_scores()
     assert loop.prefix
     interpreted = loop.meanings.interpret(events)
     loop.prefix.expect(interpreted.batch.filter(~interpreted.passed_over))

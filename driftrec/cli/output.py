@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from driftrec.cli.back_test import TABLED, back_test_lines
+
 if TYPE_CHECKING:
     from driftrec.loop.report import Report
     from driftrec.settings import Settings
@@ -62,6 +64,10 @@ def print_result(result: "Report | dict[str, Any]", as_json: bool) -> None:
     if as_json:
         print(json.dumps(fields))
         return
+    table = [] if isinstance(result, dict) else back_test_lines(result)
     for name, value in fields.items():
-        if value is not None:
-            print(f"{name.replace('_', ' '):<24}{shown(value)}")
+        is_tabled = any(word in name for word in TABLED) and not isinstance(result, dict)
+        if value is not None and not is_tabled:
+            print(f"{name.replace('_', ' '):<23} {shown(value)}")
+    for line in table:
+        print(line)

@@ -26,6 +26,8 @@ def show(state: Location = DEFAULT_STATE, as_json: JsonOption = False) -> None:
     loop = saved.loop
     report = asdict(make_report(loop))
     del report["events_per_second"], report["resumed_from"]
+    if not as_json:
+        del report["baselines"]
     facts = {
         "format": manifest.format,
         "topic": manifest.topic,

@@ -8,11 +8,15 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numba
+import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+"""For kernels, where arithmetic on a signed and an unsigned number would give a float."""
 
 # Kernels allocate nothing, so they can do without reference counts, which cost more than they do.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
@@ -56,3 +60,8 @@ def kernel(function: Function) -> Function:
 def formula(function: Function) -> Function:
     """Mark a plain function that kernels inline, on whichever device they run."""
     return register_jitable(forceinline=True)(function)
+
+
+def routine(function: Function) -> Function:
+    """Mark a function that only kernels call, and that is too large to gain from inlining."""
+    return register_jitable(function)

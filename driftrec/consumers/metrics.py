@@ -56,12 +56,15 @@ def _trainer_metrics(status: TrainerStatus) -> Iterator[Metric]:
 
 
 def _ranking_metrics(ranking: RankingTask) -> Iterator[Metric]:
-    whole = ranking.cumulative
+    whole = ranking.recall.cumulative
     found = {"learner": whole.found, "popular": whole.popular_found}
     yield counter("ranked_events", "Events whose item was ranked.", whole.ranked)
     yield counter("ranked_weight", "Events that the ranked ones stand for.", whole.weight)
     yield counter("hits", "Of those, how many had their item in the top 20.", found, "model")
-    for prefix, hits, span in (("", whole, "all"), ("window_", ranking.windowed, "the latest")):
+    for prefix, hits, span in (
+        ("", whole, "all"),
+        ("window_", ranking.recall.windowed, "the latest"),
+    ):
         recall = {"learner": hits.recall, "popular": hits.popular_recall}
         ndcg = {"learner": hits.ndcg, "popular": hits.popular_ndcg}
         yield gauge(f"{prefix}recall_at_20", f"Recall@20 over {span} events.", recall, "model")

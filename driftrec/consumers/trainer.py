@@ -127,10 +127,12 @@ class Trainer:
             manifest = Manifest(topic=self._topic, settings=recorded_settings(state.settings))
             return state, Saver(blobs, state, manifest)
         check_topic(blobs.location, manifest, self._topic)
-        manifest = replace(manifest, settings=recorded_settings(state.settings))
+        # Other settings need a new base, since replicas read them only when they load one.
+        settings = recorded_settings(state.settings)
+        in_step = not follower.fell_back and settings == manifest.settings
+        manifest = replace(manifest, settings=settings)
         self.status.fallbacks += follower.fell_back
         self.status.checkpointed_at = manifest.saved_at
-        in_step = not follower.fell_back
         saver = retry("store", partial(Saver, blobs, state, manifest, in_step, follower.fallback))
         announce_restored(state)  # only now, so that the saver sees what this changes
         return state, saver

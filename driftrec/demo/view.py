@@ -43,7 +43,7 @@ class View:
             _against("RMSE", errors.rmse, "biases only", errors.baseline_rmse),
         ]
         if loop.ranking:
-            hits = loop.ranking.windowed
+            hits = loop.ranking.recall.windowed
             figures.append(_against("Recall@20", hits.recall, "most popular", hits.popular_recall))
         phases = ", ".join(f"{task} {tuner.phase}" for task, tuner in loop.tuners.items())
         return [*filter(None, figures), f"tuner: {phases}"]

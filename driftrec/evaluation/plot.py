@@ -11,12 +11,13 @@ from matplotlib.ticker import EngFormatter
 
 from driftrec.errors import DriftrecError
 from driftrec.evaluation.trace import Trace
-from driftrec.loop.ranking import Hits
+from driftrec.loop.recall import Hits
 from driftrec.loop.scores import Errors
 
 Sums = TypeVar("Sums", Errors, Hits)
 
 _POINTS = 400
+_TWO_WEEKS = 14 * 86_400_000
 
 
 def curve(blocks: Mapping[int, Sums]) -> tuple[list[int], list[Sums]]:
@@ -25,7 +26,7 @@ def curve(blocks: Mapping[int, Sums]) -> tuple[list[int], list[Sums]]:
     sums = np.array(list(blocks.values()))
     kind = type(blocks[min(blocks)])
     width = max(len(ends) // _POINTS, min(8, len(ends) // 12), 1)
-    starts = range(0, len(ends) - width + 1, width)
+    starts = range(len(ends) % width, len(ends), width)
     return (
         [ends[start + width - 1] for start in starts],
         [kind(*sums[start : start + width].sum(0)) for start in starts],
@@ -39,7 +40,7 @@ def draw(trace: Trace, path: Path, title: str) -> None:
         ends, errors = curve(trace.blocks or {loop.counts.events: loop.scores.cumulative})
         panels.append(("RMSE", "biases only", ends, [(e.baseline_rmse, e.rmse) for e in errors]))
     if loop.ranking:
-        ends, hits = curve(trace.hits or {loop.counts.events: loop.ranking.cumulative})
+        ends, hits = curve(trace.hits or {loop.counts.events: loop.ranking.recall.cumulative})
         panels.append(
             ("Recall@20", "most popular", ends, [(h.popular_recall, h.recall) for h in hits])
         )
@@ -52,8 +53,7 @@ def draw(trace: Trace, path: Path, title: str) -> None:
     for axes, panel in zip(quality, panels, strict=True):
         _draw_quality(axes, loop.drifts, *panel)
     _draw_tuning(sizes, trace)
-    sizes.set(xlabel="events", xlim=(0, max(trace.loop.counts.events, 1)))
-    sizes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    _label_events(sizes, trace)
     figure.legend(
         *sizes.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
     )
@@ -61,6 +61,24 @@ def draw(trace: Trace, path: Path, title: str) -> None:
         figure.savefig(path, dpi=110)
     except ValueError as error:
         raise DriftrecError(f"Cannot write {path}: {error}") from error
+
+
+def _label_events(axes: Axes, trace: Trace) -> None:
+    """Events are evenly spaced, since a log's pace varies a hundredfold. Ticks give their dates."""
+    count = EngFormatter(sep="")
+    times = list(trace.times.values())
+    span = max(times, default=0) - min(times, default=0)
+
+    def dated(number: float, _: float) -> str:
+        time = np.datetime64(int(np.interp(number, list(trace.times), times)), "ms")
+        date = np.datetime_as_string(time, "D" if span > _TWO_WEEKS else "m").replace("T", "\n")
+        return f"{date}\n{count(number)}"
+
+    axes.set(
+        xlabel="date (UTC), and events" if span else "events",
+        xlim=(0, max(trace.loop.counts.events, 1)),
+    )
+    axes.xaxis.set_major_formatter(dated if span else count)
 
 
 def _draw_quality(

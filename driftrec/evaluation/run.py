@@ -106,7 +106,8 @@ def run_through(
                 kept = ~(processed.seen | processed.passed_over)
                 kept[list(processed.faults)] = False
                 learned = loop.meanings.interpret(batch).batch.filter(kept)
-                writer.write(learned, processed.predictions[kept], processed.ranks[kept])
+                results = processed.predictions, processed.ranks, processed.weights
+                writer.write(learned, *(column[kept] for column in results))
             advance(len(batch))
         report = make_report(loop, time.perf_counter() - started, seeded)
     if outputs.decisions:

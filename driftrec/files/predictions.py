@@ -28,14 +28,16 @@ def _inert(ids: pa.StringArray) -> pa.StringArray:
 
 
 class PredictionWriter:
-    """Writes events to a CSV file, each with its prediction and rank."""
+    """Writes events to a CSV file, each with its prediction, rank, weight and time."""
 
     def __init__(self, path: Path, ranking: bool) -> None:
         self._ranking = ranking
         self._file = path.open("wb")
         self._started = False
 
-    def write(self, batch: Batch, predictions: NDArray[Any], ranks: NDArray[Any]) -> None:
+    def write(
+        self, batch: Batch, predictions: NDArray[Any], ranks: NDArray[Any], weights: NDArray[Any]
+    ) -> None:
         """A NaN is left empty."""
         columns = {
             "user": _inert(batch["user"]),
@@ -45,6 +47,8 @@ class PredictionWriter:
         }
         if self._ranking:
             columns["rank"] = pa.array(ranks, from_pandas=True)
+            columns["weight"] = pa.array(weights, from_pandas=True)
+        columns["timestamp"] = batch["timestamp"]
         options = csv.WriteOptions(include_header=not self._started, quoting_header="none")
         csv.write_csv(pa.table(columns), self._file, options)
         self._started = True

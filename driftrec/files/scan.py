@@ -24,7 +24,9 @@ from driftrec.files.layout import MAX_COLUMNS, SPACED_FIELD, Dialect, Layout, fi
 from driftrec.files.unpack import is_parquet
 
 MAX_LINE_BYTES = 2_000_000
-LONG_LINE = f"A line is over {MAX_LINE_BYTES:,} bytes. A line end or a closing quote may be missing."
+LONG_LINE = (
+    f"A line is over {MAX_LINE_BYTES:,} bytes. A line end or a closing quote may be missing."
+)
 
 _HEAD_CHARACTERS = 2**22
 # A separator that does not occur in text, so that each line is one field.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from driftrec.loop.ranking import Hits
+from driftrec.loop.recall import Hits
 from driftrec.loop.scores import Errors
 from driftrec.tuner.tuner import Decision
 

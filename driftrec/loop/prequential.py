@@ -43,7 +43,9 @@ class Processed(NamedTuple):
     predictions: Array
     """One for each event given. NaN where it had no rating or was skipped."""
     ranks: Array
-    """From 1. Infinite where the item could not be recommended, NaN where it was not ranked."""
+    """From 1. Infinite where the item was not on the shortlist, NaN where it was not ranked."""
+    weights: Array
+    """How many events each ranked one stands for."""
     faults: dict[int, str]
     """Why events were skipped, by their index."""
     seen: Array
@@ -150,7 +152,7 @@ class Loop(Stateful):
     @property
     def hyperparameters(self) -> Hyperparameters:
         rating = self.rating.hyperparameters if self.rating else {}
-        ranking = self.ranking.learner.settings.hyperparameters if self.ranking else {}
+        ranking = self.ranking.ranker.embedding.settings.hyperparameters if self.ranking else {}
         network = self.member.learner.settings.hyperparameters if self.member else {}
         return rating | flattened({"ranking": ranking, "seeding": network})
 
@@ -166,7 +168,7 @@ class Loop(Stateful):
             "users": len(self.users),
             "items": len(self.items),
             "tuner_window": sum(tuner.window_events for tuner in self.tuners.values()),
-            "seen_slots": self.ranking.examples.seen.slots if self.ranking else 0,
+            "seen_slots": self.ranking.ranker.profiles.seen.slot_count if self.ranking else 0,
             "tombstones": len(self._tombstones),
             "catalogue": len(self.catalogue),
             "seed_events": self.prefix.expected if self.prefix else 0,
@@ -179,7 +181,7 @@ class Loop(Stateful):
             self._news.passed_over = self.passed_over.add(batch["type"].filter(passed_over))
         faults = find_faults(batch, details_checked, passed_over)
         self.counts.rejected += len(faults)
-        results = np.full((2, len(batch)), np.nan)
+        results = np.full((3, len(batch)), np.nan)
         wanted = ~passed_over
         wanted[list(faults)] = False
         kinds = numbers(batch["kind"], 0) * wanted
@@ -193,13 +195,13 @@ class Loop(Stateful):
                 if self.prefix:
                     self.prefix.skip(batch[part], wanted[part], seen[part])
                 self._learn_wanted(batch[part], actions[part], wanted[part], results[:, part])
-        return Processed(results[0], results[1], faults, seen, self._news, passed_over)
+        return Processed(results[0], results[1], results[2], faults, seen, self._news, passed_over)
 
-    def forget_scores(self) -> None:
+    def clear_scores(self) -> None:
         """Report only on the events from here on."""
         self.scores.blocks.clear()
         if self.ranking:
-            self.ranking.blocks.clear()
+            self.ranking.recall.clear()
 
     def close(self) -> None:
         """Stop background work."""
@@ -285,7 +287,7 @@ class Loop(Stateful):
         rated = self.rating.prepare(events) if self.rating and self.has_ratings else None
         return _Step(events, batch["item"], rated, len(self.items) > known_items)
 
-    def _learn(self, step: _Step, predictions: Array, ranks: Array) -> None:
+    def _learn(self, step: _Step, predictions: Array, ranks: Array, weights: Array) -> None:
         events = step.events
         if step.has_new_items and len(self.catalogue):
             unlinked = self.catalogue.unlinked(events.items)
@@ -296,7 +298,7 @@ class Loop(Stateful):
         elif self.rating and not self.ranking:  # then queries look every item up in its table
             self.rating.learner.grow("item", int(events.items.max()) + 1)
         if self.ranking:
-            finished = self.ranking.learn(events, ranks)
+            finished = self.ranking.learn(events, ranks, weights)
             self._news.hits |= finished.hits
             for end, loss in finished.losses.items():
                 self._end_ranking_block(end, loss)
@@ -311,6 +313,8 @@ class Loop(Stateful):
         self._drifts.rated_lately = self._drifts.rated_until > self.counts.events - STEP
         for tuner in self.tuners.values():
             tuner.end_step(self.counts.events)
+        if self.ranking and self.drifts and self.drifts[-1] > self.counts.events - STEP:
+            self.ranking.ranker.combiner.notice_drift()
         self._expire()
 
     def _expire(self) -> None:

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from driftrec.loop.prequential import Loop
-from driftrec.loop.ranking import Hits
+from driftrec.loop.recall import Hits, RankingMetrics
 from driftrec.loop.seeded.summary import SeedSummary, summarise
+from driftrec.models.ranking.ranks import MODELS
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,17 @@ class Report:
     ndcg_at_20: float | None
     popular_recall_at_20: float | None
     popular_ndcg_at_20: float | None
+    recall_at_20_error: float | None
+    new_recall_at_20: float | None
+    new_recall_at_20_error: float | None
+    opening_recall_at_20: float | None
+    opening_recall_at_20_error: float | None
+    """These are as in `RankingMetrics`."""
+    baselines: dict[str, RankingMetrics] | None
+    """The same for simple ways of making a list."""
     ranked_events: int | None
+    tied_share: float | None
+    """Of the events, those that have the same time as the one before."""
     drifts: list[int]
     hyperparameters: dict[str, float]
     seed: SeedSummary | None
@@ -36,7 +47,9 @@ class Report:
 def make_report(loop: Loop, seconds: float = 0, resumed_from: int = 0) -> Report:
     """Report on `loop`, which took `seconds` for the events after the first `resumed_from`."""
     whole, recent = loop.scores.cumulative, loop.scores.windowed
-    hits = loop.ranking.cumulative if loop.ranking else Hits()
+    hits = loop.ranking.recall.cumulative if loop.ranking else Hits()
+    metrics = {name: loop.ranking.recall.metrics(name) for name in MODELS} if loop.ranking else {}
+    own = metrics.pop("driftrec", RankingMetrics())
     return Report(
         events=loop.counts.events,
         rejected=loop.counts.rejected,
@@ -48,8 +61,9 @@ def make_report(loop: Loop, seconds: float = 0, resumed_from: int = 0) -> Report
         window_rmse=recent.rmse,
         window_mae=recent.mae,
         window_baseline_rmse=recent.baseline_rmse,
-        recall_at_20=hits.recall,
-        ndcg_at_20=hits.ndcg,
+        **vars(own) | {"recall_at_20": hits.recall, "ndcg_at_20": hits.ndcg},
+        baselines=metrics or None,
+        tied_share=loop.ranking.tied_share if loop.ranking else None,
         popular_recall_at_20=hits.popular_recall,
         popular_ndcg_at_20=hits.popular_ndcg,
         ranked_events=int(hits.ranked) if loop.ranking else None,

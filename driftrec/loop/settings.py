@@ -5,7 +5,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from driftrec.events.input import InputSettings
 from driftrec.loop.expiry import ExpirySettings
 from driftrec.loop.seeded.settings import Origin, SeedingSettings
-from driftrec.models.ranking.ranker import RankerSettings
+from driftrec.models.ranking.settings import RankerSettings
 from driftrec.models.rating.kalman import KalmanSettings
 from driftrec.models.rating.kinds import ModelSettings
 from driftrec.tuner.settings import TunerSettings

@@ -1,6 +1,7 @@
 """The questions that the HTTP API and the Python API ask of a loop. None changes it."""
 
 from collections.abc import Collection
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -9,16 +10,16 @@ from driftrec.compute.jit import Array
 from driftrec.errors import DriftrecError
 from driftrec.loop.prequential import Loop
 from driftrec.loop.rating import Predicted, RatingTask
-from driftrec.models.ranking.ranks import SHORTLIST
-from driftrec.models.ranking.retrieval import OUT
-from driftrec.models.ranking.rules import Rules
+from driftrec.models.ranking.rules import NO_ROWS
+from driftrec.models.ranking.shortlist import MOST_ITEMS
 from driftrec.queries.answers import Item, Recommendations, ScoredItem, Strategy, User
 from driftrec.queries.labels import Id, Labels, as_text, rows_of
-from driftrec.queries.scorers import NO_ROWS, Scored, Scorer, make_scorer, predict
+from driftrec.queries.scorers import Ordering, Request, Scorer, make_scorer, predict
 from driftrec.tables.ids import UNKNOWN
-from driftrec.tables.rows import VOID
 
-_GROWTH, _LONGEST_SHORTLIST = 8, 8192
+_GROWTH = 8
+_LONGEST_STEP = 4096
+_SHOWN_RECENT = 16
 
 
 class Queries:
@@ -50,39 +51,37 @@ class Queries:
         min_rating: float | None = None,
         repeats: bool | None = None,
     ) -> Recommendations:
-        loop, scorer = self.loop, self.catch_up()
-        row = UNKNOWN if user is None else loop.users.row_of(as_text(user))
+        loop = self.loop
+        scorer = self.catch_up()
         if repeats is False and not loop.ranking and user is not None:
             raise DriftrecError("A state of task=rating keeps no seen items. Give exclusions.")
-        repeats = loop.settings.ranking.repeats if repeats is None else repeats
-        excluded, lately = self._rows(exclude), self._rows(recent)
-        if len(lately):
-            lately = scorer.learned(lately)
-            excluded = excluded if repeats else np.concatenate([excluded, lately])
-        rows = scorer.all_rows if candidates is None else np.unique(self._rows(candidates))
-        known = scorer.knows(row)
-        strategy: Strategy = "personal" if known else "recent_items" if len(lately) else "trending"
-        scored = scorer.scores(row if known else VOID, lately, rows)
-        rules = self._rules(NO_ROWS if repeats else scorer.had(row), excluded, categories)
-        # A seed's network has a say in the order, but it cannot read a request's recent items.
-        network = loop.ranking.member if loop.ranking and not len(lately) else None
-        length = max(n, SHORTLIST) if network and n > 0 else n
-        if min_rating is None:
-            rows, scores = scored.best(rules, length)
-        else:
-            rows, scores = self._best_rated(scored, rules, length, row, min_rating)
-        if network:
-            rows, scores = (each[:n] for each in network.rerank(row, rows, scores))
-        return Recommendations(self._labelled(rows, scores), strategy)
+        request = Request(
+            user=UNKNOWN if user is None else loop.users.row_of(as_text(user)),
+            recent=self._liked_rows(recent),
+            candidates=None if candidates is None else np.unique(self._liked_rows(candidates)),
+            excluded=self._liked_rows(exclude),
+            categories=self._category_numbers(categories),
+            repeats=repeats,
+        )
+        ordering = scorer.ordering(request)
+        if min_rating is not None:
+            ordering = partial(self._best_rated, ordering, request.user, min_rating)
+        strategy: Strategy = "recent_items" if len(request.recent) else "trending"
+        if scorer.knows(request.user):
+            strategy = "personal"
+        return Recommendations(self._labelled(ordering, n), strategy)
 
     def similar(
         self, item: Id, n: int = 10, exclude: Collection[Id] = (), categories: Collection[str] = ()
     ) -> list[ScoredItem]:
         scorer = self.catch_up()
-        own = scorer.learned(self._rows([item]))
-        rows = scorer.all_rows if len(own) else NO_ROWS
-        rules = self._rules(NO_ROWS, np.concatenate([own, self._rows(exclude)]), categories)
-        return self._labelled(*scorer.likeness(own, rows).best(rules, n))
+        own = self._liked_rows([item])
+        request = Request(
+            candidates=None if len(own) else NO_ROWS,
+            excluded=np.concatenate([own, self._liked_rows(exclude)]),
+            categories=self._category_numbers(categories),
+        )
+        return self._labelled(scorer.alike(own, request), n)
 
     def predict(self, users: pa.StringArray, items: pa.StringArray) -> Predicted:
         loop = self.loop
@@ -93,9 +92,10 @@ class Queries:
         return self._labels.item(as_text(item))
 
     def user(self, user: Id) -> User:
-        loop, row = self.loop, self.loop.users.row_of(as_text(user))
-        context = loop.ranking.examples.context(row) if loop.ranking else NO_ROWS
-        ids = [loop.items.text_of(item) for item in context[::-1].tolist() if item != VOID]
+        loop = self.loop
+        row = loop.users.row_of(as_text(user))
+        liked = loop.ranking.ranker.profiles.histories.current(row) if loop.ranking else NO_ROWS
+        ids = map(loop.items.text_of, liked[-_SHOWN_RECENT:].tolist())
         return User(as_text(user), row != UNKNOWN, list(map(self._labels.item, ids)))
 
     def some_users(self, n: int) -> list[str]:
@@ -110,7 +110,7 @@ class Queries:
         loop, unseen = self.loop, np.array([UNKNOWN], np.int32)
         for user in self.some_users(1) or [""]:
             self.recommend(user, candidates=[user])
-            self.recommend(user)
+            self.recommend(user, n=MOST_ITEMS + 1)
             self.similar(user)
         if loop.rating:
             predict(loop.rating, unseen, unseen, loop.counts.events)
@@ -122,39 +122,30 @@ class Queries:
             raise DriftrecError("No event has had a rating yet, so none can be predicted.")
         return self.loop.rating
 
-    def _rows(self, items: Collection[Id]) -> Array:
-        return rows_of(self.loop.items, items) if len(items) else NO_ROWS
+    def _liked_rows(self, items: Collection[Id]) -> Array:
+        return self._scorer.liked(rows_of(self.loop.items, items)) if len(items) else NO_ROWS
 
-    def _rules(self, had: Array, excluded: Array, categories: Collection[str]) -> Rules:
-        catalogue = self.loop.catalogue
-        return Rules(
-            self._scorer.items,
-            catalogue.links.used,
-            catalogue.entries.values,
-            had,
-            np.sort(excluded) if len(excluded) else NO_ROWS,
-            self._labels.category_numbers(categories) if len(categories) else NO_ROWS,
-        )
+    def _category_numbers(self, categories: Collection[str]) -> Array:
+        return self._labels.category_numbers(categories) if len(categories) else NO_ROWS
 
     def _best_rated(
-        self, scored: Scored, rules: Rules, n: int, user: int, least: float
+        self, ordering: Ordering, user: int, least: float, n: int
     ) -> tuple[Array, Array]:
         """Ratings cost more than scores, so it predicts only as far down the list as it must."""
-        rating, number = self._rating(), self.loop.counts.events
-
-        def pleases(items: Array) -> Array:
-            return predict(rating, np.full_like(items, user), items, number).rating >= least
-
-        length = n
-        while (length := _GROWTH * length) <= _LONGEST_SHORTLIST:
-            rows, scores = scored.best(rules, length)
-            kept = np.flatnonzero(pleases(rows))[:n]
+        rating = self._rating()
+        length = _GROWTH * n
+        while True:
+            rows, scores = ordering(length)
+            predicted = predict(rating, np.full_like(rows, user), rows, self.loop.counts.events)
+            kept = np.flatnonzero(predicted.rating >= least)[:n]
             if len(kept) == n or len(rows) < length:
                 return rows[kept], scores[kept]
-        scored.scores[~pleases(scored.rows)] = OUT
-        return scored.best(rules, n)
+            length = _GROWTH * length if length < _LONGEST_STEP else self.loop.items.row_count + 1
 
-    def _labelled(self, rows: Array, scores: Array) -> list[ScoredItem]:
+    def _labelled(self, ordering: Ordering, n: int) -> list[ScoredItem]:
+        if n < 1:
+            raise DriftrecError("n must be at least 1.")
+        rows, scores = ordering(n)
         labels = map(self._labels.of, rows.tolist())
         return [
             ScoredItem(item, score, title, categories)

@@ -8,7 +8,7 @@ import numpy as np
 
 from driftrec.loop.blocks import Blocks
 from driftrec.loop.prequential import Loop
-from driftrec.loop.ranking import Hits
+from driftrec.loop.recall import Hits
 from driftrec.loop.report import make_report
 from driftrec.loop.scores import Errors
 
@@ -72,7 +72,7 @@ class History:
 
 def make_status(loop: Loop) -> Status:
     fit = loop.rating.scale.fit if loop.rating else None
-    hits = loop.ranking.windowed if loop.ranking else Hits()
+    hits = loop.ranking.recall.windowed if loop.ranking else Hits()
     known: dict[str, Any] = vars(make_report(loop)) | {
         "task": loop.settings.task,
         "users": len(loop.users),
@@ -103,7 +103,7 @@ def make_history(loop: Loop) -> History:
     ends, sums = _merged(loop.scores.blocks, points=160)
     errors = [Errors(*each) for each in sums]
     rmse = Curve(ends, [each.rmse for each in errors], [each.baseline_rmse for each in errors])
-    ends, sums = _merged(loop.ranking.blocks, points=64) if loop.ranking else ([], [])
+    ends, sums = _merged(loop.ranking.recall.blocks, points=64) if loop.ranking else ([], [])
     hits = [Hits(*each) for each in sums]
     recall = Curve(ends, [each.recall for each in hits], [each.popular_recall for each in hits])
     tunings = [

@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 
 from driftrec.loop.tombstones import TOMBSTONE
+from driftrec.state import ranker_from_1
 from driftrec.store.format import VERSION
 from driftrec.store.parts import Part, SomeRows, Value, bytes_of
 from driftrec.tables.ids import one_way
@@ -40,27 +41,38 @@ class Migration:
 
 
 class _From1(Migration):
-    """Format 1 recorded no schema, and had a second copy of the catalogue's hidden flags."""
+    """Format 1 recorded no schema, and had a ranker with one source."""
 
-    DROPPED = ("loop.ranking.hidden",)
+    DROPPED = ranker_from_1.DROPPED
     ADDED = (
         "loop.passed_over",
         "loop.duplicates.*",
         "loop.rating.start",
         "loop.*.multiplier",
         "loop.rating.scale.absurd*",
+        *ranker_from_1.ADDED,
     )
     CHANGED = (
         "loop.tombstones.ring",
-        "offsets",
-    )  # its new fields have defaults
+        "offsets",  # its new fields have defaults
+        *ranker_from_1.CHANGED,
+    )
+
+    def __init__(self) -> None:
+        self._ranker = ranker_from_1.RankerFrom1()
+
+    @staticmethod
+    def settings(stored: dict[str, Any]) -> dict[str, Any]:
+        """It does not say which values were given, so the old defaults become the new ones."""
+        old_defaults = {"ranking.liked_from": None, "ranking.repeats": False}
+        return stored | {name: "auto" for name, old in old_defaults.items() if stored[name] is old}
 
     def convert(self, part: Part) -> Iterable[Part]:
         if isinstance(part, SomeRows) and part.path == "loop.tombstones.ring":
             ring = np.frombuffer(part.data, TOMBSTONE).copy()
             ring["digest"] = one_way(ring["digest"])  # it held the ids' fingerprints
             part = msgspec.structs.replace(part, data=bytes_of(ring))
-        yield part
+        yield from self._ranker.convert(part)
         if isinstance(part, Value) and part.path == "loop.rating.scale.progress":
             # The rating task began with the stream. Until it has seen a rating, it may begin anew.
             number = 0 if msgspec.msgpack.decode(part.data)["seen"] else None

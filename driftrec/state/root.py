@@ -95,9 +95,11 @@ class StateFollower(Follower[SavedState]):
             root.loop.erase_again(manifest.erasures)
 
 
-def load_newest(blobs: Blobs, announce: bool = True) -> tuple[Manifest, SavedState]:
+def load_newest(
+    blobs: Blobs, announce: bool = True, settings: Settings | None = None
+) -> tuple[Manifest, SavedState]:
     """The newest whole checkpoint. See `Follower` for `announce`."""
-    follower = StateFollower(blobs, announce=announce)
+    follower = StateFollower(blobs, settings=settings, announce=announce)
     follower.poll()
     if not follower.manifest or not follower.root:
         raise NoStateError(f"There is no state in {blobs.location}.")

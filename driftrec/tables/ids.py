@@ -166,6 +166,10 @@ class IdTable(Stateful):
         )
         return pa.StringArray.from_buffers(len(rows), pa.py_buffer(offsets), pa.py_buffer(data))
 
+    def raw_text(self) -> tuple[Array, Array]:
+        """For kernels: each row's `SPAN`, and the bytes that those point into."""
+        return self._spans.values, self._words.values.view(np.uint8)
+
     def release(self, rows: Array) -> None:
         """Forget the ids that have these rows, and wipe their text. No row may be named twice."""
         *_, keys = _keyed(self.text(rows), self._multiplier[0])

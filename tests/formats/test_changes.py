@@ -9,7 +9,7 @@ from pydantic import Field
 from driftrec import DriftrecError, Recommender
 from driftrec import settings as settings_module
 from driftrec.loop import catalogue
-from driftrec.models.ranking.ranker import RankerSettings
+from driftrec.models.ranking.settings import RankerSettings
 from driftrec.models.rating import scale
 from driftrec.models.rating.baseline import Baseline
 from driftrec.models.rating.kalman import KalmanLearner

@@ -72,7 +72,7 @@ def test_tuning_does_no_harm_on_real_data(data_dir):
 def test_tuning_repairs_the_ranker():
     start = {"task": "ranking", "ranking.learning_rate": 0.004, "ranking.repeats": True}
     tuned, untuned = (
-        run(clicks(30_000), start | {"tuner.enabled": enabled})[0].loop.ranking.windowed.ndcg
+        run(clicks(30_000), start | {"tuner.enabled": enabled})[0].loop.ranking.recall.windowed.ndcg
         for enabled in (True, False)
     )
     assert tuned > 1.1 * untuned

@@ -1,1 +1,1 @@
-"""The streaming ranker: what a user will choose next."""
+"""The ranker: sources propose items, a combiner orders them, and rules say which may be listed."""

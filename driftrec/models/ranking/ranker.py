@@ -1,174 +1,225 @@
-"""A learner of what each user chooses next, with or without ratings."""
+"""The ranker's state, and the ways in: learning from events, and making one list."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from pydantic import Field
 
-from driftrec.compute.intrinsics import prefetch, with_width
-from driftrec.compute.jit import Array, formula, kernel
-from driftrec.compute.lanes import LANES, all_lanes, padded
-from driftrec.models.head import HEAD
-from driftrec.models.learner import EmbeddingSize, Learner, LearnerSettings
-from driftrec.models.ranking.examples import EXAMPLE, NEGATIVES
-from driftrec.models.ranking.formulas import (
-    COLUMNS,
-    ERA,
-    FADED,
-    SCRATCH_ROWS,
-    Model,
-    learn_example,
-    make_query,
-    score,
-)
-from driftrec.models.ranking.ranks import Mask, RankedBatch, rank_of
-from driftrec.models.ranking.seen import Seen
-from driftrec.models.space import Range
+from driftrec.compute.draws import random_key
+from driftrec.compute.jit import Array
+from driftrec.events.meaning import DISLIKE, PLAIN
+from driftrec.models.events import NO_TIME, Events
+from driftrec.models.ranking import history
+from driftrec.models.ranking.embedding.examples import Examples, end_of_block
+from driftrec.models.ranking.embedding.learner import Embedding
+from driftrec.models.ranking.lists import PRIOR, ListCombiner, Tables
+from driftrec.models.ranking.opinions import Opinions
+from driftrec.models.ranking.profiles import EVENT, Profiles
+from driftrec.models.ranking.ranks import HEAD_LENGTH, LISTED, OUTCOME
+from driftrec.models.ranking.rules import NO_ROWS, Offer
+from driftrec.models.ranking.settings import RankerSettings
+from driftrec.models.ranking.shortlist import MOST_ITEMS, new_shortlist
+from driftrec.models.ranking.sources import covisits
+from driftrec.models.ranking.sources.content import Content, Titles
+from driftrec.models.ranking.sources.covisits import Covisits
+from driftrec.models.ranking.sources.trends import Trends
+from driftrec.models.ranking.stream import Step, Stream, follow
+from driftrec.tables.ids import IdTable
 from driftrec.tables.rows import VOID, Rows
-from driftrec.tables.stored import stored
+from driftrec.tables.stored import Stateful, stored
 
-_USUAL_SIZE = 64
+_LARGEST = np.finfo(np.float32).max
+_SPARE_RUNS = 64
 
-
-class RankerSettings(LearnerSettings):
-    SPACE = (Range("learning_rate", 0.003, 1, step=1.5), Range("attention_span", 1, 40, step=1.7))
-
-    embedding_size: EmbeddingSize = _USUAL_SIZE
-    learning_rate: float = Field(0.1, gt=0, le=3, description="Size of the ranker's first steps.")
-    attention_span: float = Field(
-        5.0, ge=1, description="Over about how many later items a user's item loses its weight."
-    )
-    liked_from: float | None = Field(
-        None, description="The least rating that counts as liking. By default every event does."
-    )
-    repeats: bool = Field(False, description="Whether to recommend items that the user has had.")
-    score_every: int | None = Field(
-        None, ge=1, description="Rank one event in this many. By default one per 128 items."
-    )
+LearnBlock = Callable[[Array, Array, Array, int], Array]
+"""Has the embedding learn examples, given their user and item rows and the first one's number."""
 
 
-@formula
-def _sized(model: Model, size: int) -> Model:
-    users, items = with_width(model.users, HEAD + size), with_width(model.items, HEAD + 2 * size)
-    return Model(users, items, *model[2:])
+class Catalogue(Protocol):
+    """What the ranker reads of the items' details."""
+
+    links: Rows
+    entries: Rows
+    titles: IdTable
 
 
-@formula
-def _fetch(model: Model, example: Any) -> None:
-    for column in range(0, model.users.shape[1], LANES):
-        prefetch(model.users, example.user * model.users.shape[1] + column)
-        for item in example.items:
-            prefetch(model.items, max(item, 0) * model.items.shape[1] + column)
+class Learned(NamedTuple):
+    """What became of some events."""
+
+    outcomes: Array
+    heads: Array
+    loss_numbers: Array
+    losses: Array
+    """The embedding's, for the events of the blocks that ended, where they counted."""
 
 
-@formula
-def _walk(
-    model: Model,
-    users_changed: Array,
-    items_changed: Array,
-    examples: Array,
-    first: int,
-    mask: Mask,
-    ranked: RankedBatch,
-    losses: Array,
-) -> None:
-    lanes = all_lanes()
-    for index in range(len(examples)):
-        example, losses[index] = examples[index], 0
-        if example.user == VOID:
-            continue
-        _fetch(model, examples[min(index + 1, len(examples) - 1)])
-        make_query(lanes, model, example.user, example.context)
-        if len(ranked.sampled) and ranked.sampled[index]:
-            rank_of(lanes, model, mask, ranked, index, example.user)
-        losses[index] = learn_example(lanes, model, example, first + index)
-        users_changed[example.user] = True
-        for items in (example.items[:], example.context[:]):
-            for item in items:
-                items_changed[np.uint32(example.items[0] if item == VOID else item)] = True
+class Ranker(Stateful):
+    """All that has been learned about what users choose."""
 
+    opinions: Opinions = stored("opinions")
+    profiles: Profiles = stored("profiles")
+    covisits: Covisits = stored("covisits")
+    trends: Trends = stored("trends")
+    content: Content = stored("content")
+    examples: Examples = stored("examples")
+    embedding: Embedding = stored("embedding")
+    combiner: ListCombiner = stored("combiner")
 
-@kernel
-def _learn(model: Model, *arguments: Any) -> None:
-    if model.users.shape[1] == HEAD + _USUAL_SIZE:  # it gets code of its own, without loops
-        _walk(_sized(model, _USUAL_SIZE), *arguments)
-    else:
-        _walk(model, *arguments)
+    def __init__(self, settings: RankerSettings, random_seed: int, catalogue: Catalogue) -> None:
+        self.settings = settings
+        self.opinions = Opinions()
+        self.profiles = Profiles()
+        self.covisits = Covisits()
+        self.trends = Trends()
+        self.content = Content()
+        self.examples = Examples(random_key(random_seed, "rivals"))
+        self.embedding = Embedding(settings.of_embedding, random_key(random_seed, "ranker"))
+        self.combiner = ListCombiner(PRIOR, random_key(random_seed, "combiner"), MOST_ITEMS)
+        self._catalogue = catalogue
+        self._places = Rows(np.int32)
+        self._shortlist = new_shortlist(self._places.values, settings.embedding_size)
 
+    def restored(self) -> None:
+        self._grow(self.embedding.users.size, self.embedding.items.size)
 
-@kernel
-def _score(model: Model, user: int, context: Array, items: Array, scores: Array) -> None:
-    lanes = all_lanes()
-    make_query(lanes, model, user, context)
-    for index in range(len(items)):
-        item = model.items[items[index]]
-        scores[index] = score(lanes, model, item)
+    @property
+    def scale(self) -> Array:
+        """As it is for the next event."""
+        return self._as_set(self.opinions.scale)[0]
 
+    def offer(self) -> Offer:
+        catalogue = self._catalogue
+        return Offer(self.trends.likes, catalogue.links.used, catalogue.entries.values)
 
-_NOTHING_RANKED = RankedBatch(
-    *(np.empty(0, kind) for kind in (bool, np.int32, bool, *[np.int32] * 3))
-)
-_NO_MASK = Mask(np.empty(0, np.uint8), Seen().sets(), False)
-
-
-class Ranker(Learner[RankerSettings]):
-    """`learn` returns each example's loss."""
-
-    users: Rows = stored("users", per="user", columns=COLUMNS)
-    items: Rows = stored("items", per="item", columns=COLUMNS)
-    shared: Rows = stored("shared", columns={"era": ERA, "faded": FADED})
-
-    EVENT = EXAMPLE
-    USER_FIELDS, ITEM_FIELDS = ("user",), ("context", "items")
-
-    def __init__(self, settings: RankerSettings, key: int) -> None:
-        super().__init__(settings, key)
-        size = padded(settings.embedding_size)
-        self.users, self.items = Rows(np.float32, HEAD + size), Rows(np.float32, HEAD + 2 * size)
-        self.shared = Rows(np.float32, LANES, size=1)
-
-    @classmethod
-    def row_width(cls, settings: RankerSettings) -> int:
-        return HEAD + 2 * padded(settings.embedding_size)
-
-    def model(self) -> Model:
-        """For one call of a kernel."""
-        settings = self.settings
-        scratch = np.zeros(
-            (SCRATCH_ROWS, max(self.users.values.shape[1], 1 + NEGATIVES)), np.float32
-        )
-        return Model(
-            *(self.users.used, self.items.used, self.shared.values[0], scratch),
-            settings.embedding_size,
-            np.float32(settings.learning_rate),
-            np.float32(1 - 1 / settings.attention_span),
-            self.key,
+    def view(self) -> Tables:
+        """For `make_list`, until the state changes."""
+        self._places.grow(self.trends.items.size)
+        return Tables(
+            profiles=self.profiles.view(),
+            covisits=self.covisits.view(),
+            trends=self.trends.view(),
+            embedding=self.embedding.model(),
+            content=self.content.view(),
+            network=self.combiner.view(),
+            shortlist=self._shortlist._replace(places=self._places.values),
         )
 
     def learn(
         self,
-        events: Array,
-        first: int,
-        mask: Mask = _NO_MASK,
-        ranked: RankedBatch = _NOTHING_RANKED,
-    ) -> Array:
-        """Also fill in the ranks that `ranked` asks for."""
-        losses, marks = np.empty(len(events), np.float32), (self.users.changed, self.items.changed)
-        _learn(self.model(), *marks, events, first, mask, ranked, losses)
-        self.shared.changed[:] = True
-        return losses
+        events: Events,
+        sampled: Array,
+        ranked: Array,
+        with_heads: bool,
+        learn_block: LearnBlock,
+    ) -> Learned:
+        """The combiner learns from the `sampled` events, and the `ranked` ones get their ranks."""
+        step = self._make_step(events, sampled, ranked, with_heads)
+        count = len(events.users)
+        last_users = np.maximum.accumulate(events.users)
+        last_items = np.maximum.accumulate(events.items)
+        self._grow(int(last_users[-1]) + 1, int(last_items[-1]) + 1)
+        self.examples.make_room(count)
+        self.combiner.make_room()
+        loss_numbers, losses = [np.empty(0, int)], [np.empty(0)]
+        tables = None
+        done = 0
+        while done < count:
+            if tables is None:
+                self._make_room(int(events.users[done]))
+                tables = self.view()
+                stream = self._stream()
+            end = end_of_block(events.first + done) - events.first
+            done = follow(tables, stream, step, done, min(end, count))
+            if done < min(end, count):
+                self._settle()
+                tables = None
+            elif done == end:
+                block = self.examples.take_block()
+                first = events.first + end - len(block)
+                settings = self.embedding.settings
+                users = np.full(len(block), last_users[end - 1])
+                items = np.full(len(block), last_items[end - 1])
+                counted = np.flatnonzero(block["user"] != VOID)
+                losses.append(learn_block(block, users, items, first)[counted])
+                loss_numbers.append(first + counted)
+                if self.embedding.settings is not settings:
+                    tables = tables._replace(embedding=self.embedding.model())
+        self._settle()
+        self.combiner.settle(has_learned=bool(sampled.any()))
+        self.embedding.grow("user", int(last_users[-1]) + 1)
+        self.embedding.grow("item", int(last_items[-1]) + 1)
+        return Learned(
+            step.outcomes, step.heads, np.concatenate(loss_numbers), np.concatenate(losses)
+        )
 
-    def scores(self, user: int, context: Array, items: Array) -> Array:
-        """What the next event would be ranked by."""
-        _score(self.model(), user, context, items, scores := np.empty(len(items), np.float32))
-        return scores
+    def forget(self, users: Array, items: Array) -> None:
+        for user in users.tolist():
+            self.covisits.forget_user(user, self.profiles.seen.of(user)[0])
+        super().forget(users, items)
 
-    @staticmethod
-    def sum_losses(events: Array, learned: Array, parts: int) -> Array:
-        return np.array([part.sum(dtype=float) for part in np.array_split(learned, parts)])
+    def _as_set(self, scales: Array) -> Array:
+        least = self.settings.liked_from
+        if least != "auto":
+            scales["liked_from"] = (
+                -_LARGEST if least is None else np.clip(least, -_LARGEST, _LARGEST)
+            )
+        return scales
 
-    @staticmethod
-    def forget_events(events: Array, users: Array) -> Array:
-        gone = np.flatnonzero(np.isin(events["user"], users))
-        events["user"][gone] = events["context"][gone] = events["items"][gone] = VOID
-        return gone
+    def _make_step(self, events: Events, sampled: Array, ranked: Array, with_heads: bool) -> Step:
+        count = len(events.users)
+        is_plain = events.actions == PLAIN
+        # A number that stands for a type says nothing of this user's opinion.
+        opinions = np.where(is_plain, events.ratings, np.nan)
+        scales = self._as_set(self.opinions.follow(opinions))
+        is_low = events.ratings < scales["liked_from"][:-1]
+        is_dislike = (events.actions == DISLIKE) | (
+            is_low & (self.settings.liked_from != "auto") & ~is_plain
+        )
+        records = np.empty(count, EVENT)
+        records["user"] = events.users
+        records["item"] = events.items
+        records["opinion"] = np.where(is_dislike, -np.inf, opinions.clip(-_LARGEST, _LARGEST))
+        seconds = (events.times // 1000 + 1).clip(1, 2**32 - 1)
+        records["time"] = np.where(events.times == NO_TIME, 0, seconds)
+        records["action"] = events.actions
+        records["is_sampled"] = sampled
+        records["is_ranked"] = ranked
+        heads = np.empty((count, HEAD_LENGTH) if with_heads else (1, 0), LISTED)
+        return Step(events.first, records, scales, np.zeros(count, OUTCOME), heads)
+
+    def _stream(self) -> Stream:
+        repeats = self.settings.repeats
+        return Stream(
+            examples=self.examples.view(),
+            offer=self.offer(),
+            titles=Titles(*self._catalogue.titles.raw_text()),
+            bars_had=repeats is False,
+            bars_opinions=repeats is not True,
+            nothing=NO_ROWS,
+        )
+
+    def _grow(self, users: int, items: int) -> None:
+        self.profiles.seen.owners.grow(users)
+        self.profiles.histories.owners.grow(users)
+        self.covisits.owners.grow(items)
+        self.trends.items.grow(items)
+        self.embedding.users.reserve(users)
+        self.embedding.items.reserve(items)
+
+    def _make_room(self, user: int) -> None:
+        self.profiles.seen.make_room_for(user)
+        self.profiles.histories.make_room(0, _SPARE_RUNS * history.LENGTH)
+        self.covisits.make_room(0, _SPARE_RUNS * covisits.KEPT)
+        self.content.make_room_for(
+            self.trends.items.size, has_catalogue=self._catalogue.entries.size > 0
+        )
+
+    def _settle(self) -> None:
+        for part in (
+            self.profiles.seen,
+            self.profiles.histories,
+            self.covisits,
+            self.content,
+            self.examples,
+        ):
+            part.settle()

@@ -1,108 +1,142 @@
-"""Where the chosen item stood among all that could have been recommended at that moment."""
+"""Where the chosen item stood: in the list that was made for its event, and in the baselines'."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from driftrec.compute.jit import Array, formula, kernel
-from driftrec.compute.lanes import Lanes
-from driftrec.models.head import COUNT
-from driftrec.models.ranking.formulas import Model, score
-from driftrec.models.ranking.rules import is_learned
-from driftrec.models.ranking.seen import Sets, span
+from driftrec.compute.jit import Array, formula, routine
+from driftrec.models.ranking import history, seen
+from driftrec.models.ranking.history import CURRENT
+from driftrec.models.ranking.lists import Tables
+from driftrec.models.ranking.rules import ANY, Rules, may_list
+from driftrec.models.ranking.sources import covisits, trends
 from driftrec.tables.rows import VOID
 
+LIST_LENGTH = 20
 MISSED = 0
-"""In place of a rank: the item could not have been recommended."""
-_HAD = np.uint8(2)
+"""In place of a rank: the item was not in the list."""
 
-SHORTLIST = 50
-LISTED = np.dtype([("item", np.int32), ("score", np.float32)], align=True)
+MODELS = ("driftrec", "popular", "trending", "own_items", "covisits")
+DRIFTREC, POPULAR, _TRENDING, _OWN_ITEMS, _COVISITS = range(len(MODELS))
 
+OUTCOME = np.dtype(
+    [
+        ("is_liked", np.bool_),
+        ("counts", np.bool_),
+        ("is_new", np.bool_),
+        ("opens_visit", np.bool_),
+        ("ranks", np.int16, len(MODELS)),  # a baseline's only up to `LIST_LENGTH`
+        ("new_ranks", np.int16, len(MODELS)),  # among the items that are new to the user
+    ],
+    align=True,
+)
 
-class RankedBatch(NamedTuple):
-    """The events at hand, each array with an entry for every one."""
-
-    sampled: Array
-    """Which of them to rank."""
-    items: Array
-    fresh: Array
-    next_fresh: Array
-    """How many events later the same user first has another fresh item, or 0."""
-    ranks: Array
-    popular_ranks: Array
-    """By the number of events alone."""
-    shortlists: Array = np.empty((0, SHORTLIST), LISTED)
-    """Optional. The best items, where the chosen one is among them, with `VOID` in empty places."""
-
-
-class Mask(NamedTuple):
-    barred: Array
-    """For each item row, 0 if it may be recommended."""
-    sets: Sets
-    """These already hold all the events at hand."""
-    repeats: bool
-
-
-@kernel
-def link_fresh(users: Array, fresh: Array, coming: Array, next_fresh: Array) -> None:
-    """`coming` has a zero for each user row, before and after."""
-    for index in range(len(users) - 1, -1, -1):
-        next_fresh[index] = coming[users[index]] - index if coming[users[index]] else 0
-        if fresh[index]:
-            coming[users[index]] = index
-    for user in users:
-        coming[user] = 0
+HEAD_LENGTH = 50
+LISTED = np.dtype([("item", np.int32), ("score", np.float32), ("is_new", np.bool_)], align=True)
 
 
 @formula
-def _bar_earlier_items(mask: Mask, ranked: RankedBatch, index: int, had: Array) -> None:
-    for slot in had:
-        if slot:
-            mask.barred[slot - 1] |= _HAD
-    while True:
-        if ranked.fresh[index]:
-            mask.barred[ranked.items[index]] &= ~_HAD
-        if not ranked.next_fresh[index]:
-            break
-        index += ranked.next_fresh[index]
+def _count_better(
+    rules: Rules, rows: Array, scores: Array, mark: Any, chosen: int, skipped: Array
+) -> tuple[int, int]:
+    """Among all items and among new ones, until both are past the list. Ties count as better."""
+    better = new_better = 0
+    for index in range(len(rows)):
+        row = rows[index]
+        if scores[index] >= mark and row != chosen:
+            if (len(skipped) and skipped[row]) or not may_list(rules, row, ANY):
+                continue
+            better += 1
+            new_better += not seen.holds(rules.had, row)
+            if new_better >= LIST_LENGTH:
+                break
+    return better, new_better
 
 
 @formula
-def _list_best(lanes: Lanes, model: Model, barred: Array, best: Array) -> None:
-    for entry in best:
-        entry.item, entry.score = VOID, -np.inf
-    for row in range(min(len(model.items), len(barred))):
-        item, place = model.items[row], len(best) - 1
-        if is_learned(item) and not barred[row]:
-            mark = score(lanes, model, item)
-            if mark > best[place].score:
-                while place and mark > best[place - 1].score:
-                    best[place] = best[place - 1]
-                    place -= 1
-                best[place].item, best[place].score = row, mark
+def _note(outcome: Any, model: int, better: int, new_better: int) -> None:
+    outcome.ranks[model] = better + 1 if better < LIST_LENGTH else MISSED
+    outcome.new_ranks[model] = new_better + 1 if new_better < LIST_LENGTH else MISSED
 
 
 @formula
-def rank_of(
-    lanes: Lanes, model: Model, mask: Mask, ranked: RankedBatch, index: int, user: int
-) -> None:
-    """After `make_query`. Ties count against the chosen item."""
-    barred, chosen = mask.barred, model.items[ranked.items[index]]
-    had = mask.sets.slots[span(mask.sets, user)]
-    if not mask.repeats:
-        _bar_earlier_items(mask, ranked, index, had)
-    rank = popular_rank = MISSED
-    if is_learned(chosen) and not barred[ranked.items[index]]:
-        mark, count = score(lanes, model, chosen), chosen[COUNT]
-        for row in range(min(len(model.items), len(barred))):
-            item = model.items[row]
-            offered = is_learned(item) & (barred[row] == 0)
-            rank += offered & (score(lanes, model, item) >= mark)
-            popular_rank += offered & (item[COUNT] >= count)
-        if len(ranked.shortlists) and rank <= SHORTLIST:
-            _list_best(lanes, model, barred, ranked.shortlists[index])
-    ranked.ranks[index], ranked.popular_ranks[index] = rank, popular_rank
-    for slot in had:
-        if slot:
-            barred[slot - 1] &= ~_HAD
+def _rank_by_own_items(tables: Tables, rules: Rules, user: int, chosen: int) -> tuple[int, bool]:
+    """How many of the user's items are newer than the chosen one, and whether it is among them."""
+    histories = tables.profiles.histories
+    newer = 0
+    for age in range(history.length(histories, user)):
+        entry = histories.slots[history.slot_at(histories, user, age)]
+        if entry.flags & CURRENT and newer < LIST_LENGTH and may_list(rules, entry.item, ANY):
+            if entry.item == chosen:
+                return newer, True
+            newer += 1
+    return newer, False
+
+
+@formula
+def _rank_baselines(tables: Tables, rules: Rules, event: Any, number: int, outcome: Any) -> None:
+    """Own items and co-visits fill their lists up with what is trending."""
+    chosen = event.item
+    item = tables.trends.items[chosen]
+    none = tables.covisits.places[:0]
+    active = tables.trends.active[: trends.active_count(tables.trends)]
+    scores = tables.shortlist.row_scores[0]
+    for index, row in enumerate(active):
+        scores[index] = rules.offer.likes[row]
+    better, new_better = _count_better(rules, active, scores, item.likes, chosen, none)
+    _note(outcome, POPULAR, better, new_better)
+
+    for index, row in enumerate(active):
+        scores[index] = trends.log_trend(tables.trends.items[row], trends.MEDIUM, number)
+    trend = trends.log_trend(item, trends.MEDIUM, number)
+    better, new_better = _count_better(rules, active, scores, trend, chosen, none)
+    _note(outcome, _TRENDING, better, new_better)
+    newer, is_own = _rank_by_own_items(tables, rules, event.user, chosen)
+    _note(outcome, _OWN_ITEMS, newer if is_own else newer + new_better, new_better)
+
+    places = tables.covisits.places
+    sums = tables.covisits.sums[:, covisits.NEAR_LATELY]
+    reached = tables.covisits.reached[1 : 1 + tables.covisits.reached[0]]
+    better, new_better = _count_better(rules, reached, sums[1:], sums[places[chosen]], chosen, none)
+    if not places[chosen] and new_better < LIST_LENGTH:
+        more, new_more = _count_better(rules, active, scores, trend, chosen, places)
+        better += more
+        new_better += new_more
+    _note(outcome, _COVISITS, better, new_better)
+
+
+@formula
+def _copy_head(tables: Tables, rules: Rules, head: Array) -> None:
+    for listed in head:
+        listed.item = VOID
+        listed.score = -np.inf
+    for index, item in enumerate(tables.shortlist.items[: tables.shortlist.size[0]]):
+        score = tables.shortlist.scores[index]
+        place = len(head) - 1
+        if score > head[place].score:
+            while place and score > head[place - 1].score:
+                head[place] = head[place - 1]
+                place -= 1
+            head[place].item = item
+            head[place].score = score
+            head[place].is_new = not seen.holds(rules.had, item)
+
+
+@routine
+def rank(tables: Tables, rules: Rules, event: Any, number: int, outcome: Any, head: Array) -> None:
+    """After `make_list`. A `head` that is not empty gets the best items."""
+    if not may_list(rules, event.item, ANY):
+        return
+    _rank_baselines(tables, rules, event, number, outcome)
+    made = tables.shortlist
+    chosen = made.places[event.item] - 1
+    if chosen < 0:
+        return
+    outcome.ranks[DRIFTREC] = outcome.new_ranks[DRIFTREC] = 1
+    for index, item in enumerate(made.items[: made.size[0]]):
+        lead = made.scores[index] - made.scores[chosen]
+        if lead > 0 or (lead == 0 and index < chosen):
+            outcome.ranks[DRIFTREC] += 1
+            outcome.new_ranks[DRIFTREC] += not seen.holds(rules.had, item)
+    if len(head):
+        _copy_head(tables, rules, head)

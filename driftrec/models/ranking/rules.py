@@ -1,33 +1,42 @@
 """Whether an item may be listed. Scoring and serving both ask here."""
 
+import math
 from typing import Any, NamedTuple
 
-from driftrec.compute.intrinsics import prefetch
-from driftrec.compute.jit import Array, formula, kernel
-from driftrec.models.head import COUNT
-from driftrec.models.ranking.seen import holds
+import numpy as np
 
-_LOOK_AHEAD = 24
+from driftrec.compute.jit import Array, formula
+from driftrec.models.ranking import seen
+
+NO_ROWS = np.empty(0, np.int32)
+
+ANY, NEW, OWN = range(3)
+"""Which of the items that the rules allow are wanted: all, those new to the user, or the rest."""
+
+
+class Offer(NamedTuple):
+    """What is known of the items, whoever asks."""
+
+    likes: Array
+    """For each item row. An item that nobody has liked is not listed."""
+    links: Array
+    entries: Array
+    """The catalogue's."""
 
 
 class Rules(NamedTuple):
     """What decides which items one list may hold."""
 
-    items: Array
-    """The rows of the learner that scores them."""
-    links: Array
-    entries: Array
-    """The catalogue's."""
+    offer: Offer
     had: Array
-    """The slots of a set of seen items."""
+    pairs: Array
+    """The user's part of `Seen`."""
+    liked_from: np.float32
+    bars_had: bool
+    bars_rated: bool
     excluded: Array
     categories: Array
     """Both sorted. If there are categories, an item must have one of them."""
-
-
-@formula
-def is_learned(item: Array) -> bool:
-    return item[COUNT] > 0
 
 
 @formula
@@ -50,22 +59,32 @@ def _in_categories(entry: Any, categories: Array) -> bool:
 
 
 @formula
-def may_list(rules: Rules, row: int) -> bool:
-    if holds(rules.had, row) or _among(rules.excluded, row):
+def _user_allows(rules: Rules, row: int, wanted: int) -> bool:
+    if not seen.holds(rules.had, row):
+        return wanted != OWN
+    if wanted == NEW or rules.bars_had:
         return False
-    links = rules.links
-    if row < len(links) and links[row]:
-        # A rare category has every entry read, and they lie in another order than the rows.
-        prefetch(rules.entries, links[min(row + _LOOK_AHEAD, len(links) - 1)] - 1)
-        entry = rules.entries[links[row] - 1]
-        if entry.hidden or (len(rules.categories) and not _in_categories(entry, rules.categories)):
-            return False
-    elif len(rules.categories):
-        return False
-    return is_learned(rules.items[row])
+    opinion = rules.pairs[seen.find(rules.had, row)].opinion
+    return math.isnan(opinion) or not (rules.bars_rated or opinion < rules.liked_from)
 
 
-@kernel
-def mark_hidden(links: Array, entries: Array, hidden: Array) -> None:
-    for row in range(min(len(links), len(hidden))):
-        hidden[row] = links[row] and entries[links[row] - 1].hidden
+@formula
+def _catalogue_allows(rules: Rules, row: int) -> bool:
+    links = rules.offer.links
+    if row >= len(links) or not links[row]:
+        return not len(rules.categories)
+    entry = rules.offer.entries[links[row] - 1]
+    return not entry.hidden and (
+        not len(rules.categories) or _in_categories(entry, rules.categories)
+    )
+
+
+@formula
+def may_list(rules: Rules, row: int, wanted: int) -> bool:
+    return (
+        _user_allows(rules, row, wanted)
+        and not _among(rules.excluded, row)
+        and _catalogue_allows(rules, row)
+        and row < len(rules.offer.likes)
+        and rules.offer.likes[row] > 0
+    )

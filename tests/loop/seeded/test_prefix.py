@@ -43,7 +43,7 @@ def found(prefix, events, step=777):
 def test_the_whole_source_and_its_rest_give_the_same(task):
     with seeded(taste_seed(task)) as whole, seeded(taste_seed(task)) as rest:
         assert whole.scores.cumulative.ratings == 0 and whole.counts.events == SEEN
-        assert not whole.ranking or whole.ranking.cumulative.ranked == 0
+        assert not whole.ranking or whole.ranking.recall.cumulative.ranked == 0
         results = feed(whole, STREAM, 701)
         assert np.isnan(results[:, :SEEN]).all()
         np.testing.assert_array_equal(results[:, SEEN:], feed(rest, STREAM[SEEN:], 2000))

@@ -10,9 +10,15 @@ from driftrec.events.batch import erasures, joined
 from driftrec.loop.prequential import Loop
 from driftrec.loop.report import make_report
 from driftrec.models.head import BIAS, HEAD
-from driftrec.models.ranking.examples import Examples
-from driftrec.models.ranking.formulas import BIAS_ENERGY, CONTEXT_ENERGY, ENERGY, POPULARITY
-from driftrec.models.ranking.ranker import Ranker, RankerSettings
+from driftrec.models.ranking.embedding.examples import Examples
+from driftrec.models.ranking.embedding.formulas import (
+    BIAS_ENERGY,
+    CONTEXT_ENERGY,
+    ENERGY,
+    POPULARITY,
+)
+from driftrec.models.ranking.embedding.learner import Ranker
+from driftrec.models.ranking.settings import RankerSettings
 from driftrec.settings import make_settings
 from tests.support.streams import clicks, ratings, run, with_column
 
@@ -149,7 +155,7 @@ def test_a_larger_catalogue_is_sampled_more_thinly_and_without_bias():
     ranked = ~np.isnan(some_ranks)
     assert ranked[10_000:].mean() == pytest.approx(0.1, abs=0.01)
     np.testing.assert_array_equal(some_ranks[ranked], ranks[ranked])
-    recalls = (trace.loop.ranking.cumulative.recall for trace in (every, sampled))
+    recalls = (trace.loop.ranking.recall.cumulative.recall for trace in (every, sampled))
     assert next(recalls) == pytest.approx(next(recalls), abs=0.025)
 
 

@@ -1,4 +1,4 @@
-"""The formulas of the ranker. docs/methods.md gives them in prose.
+"""The formulas of the embedding. docs/methods.md gives them in prose.
 
     query = p[user] + Σ weight(age)·(q + c)[recent item]
     score = query·q[item] + bias[item] + log popularity[item]
@@ -15,7 +15,7 @@ from driftrec.compute.draws import uniform
 from driftrec.compute.jit import Array, formula
 from driftrec.compute.lanes import LANES, Lanes, if_positive, load, root, store, total
 from driftrec.models.head import BIAS, COUNT, HEAD, ONE, ZERO
-from driftrec.models.ranking.examples import CONTEXT, NEGATIVES
+from driftrec.models.ranking.embedding.examples import CONTEXT, NEGATIVES
 from driftrec.tables.rows import VOID
 
 f32 = np.float32
@@ -47,7 +47,7 @@ _FIRST_ENERGY, _FIRST_SCATTER = f32(0.1), 0.07
 
 
 class Model(NamedTuple):
-    """All that a kernel needs of one ranker."""
+    """All that a kernel needs of one embedding."""
 
     users: Array
     items: Array
@@ -80,10 +80,15 @@ def log_popularity(clock: Array, item: Array) -> f32:
 
 
 @formula
+def standing(model: Model, item: Array) -> f32:
+    """The part of a score that does not depend on who asks."""
+    return item[BIAS] + max(log_popularity(model.clock, item), _LEAST_POPULARITY)
+
+
+@formula
 def score(lanes: Lanes, model: Model, item: Array) -> f32:
     """The logarithm of the chance that the item is chosen next, but for a constant."""
-    standing = item[BIAS] + max(log_popularity(model.clock, item), _LEAST_POPULARITY)
-    return dot(lanes, _size(model), model.scratch[QUERY], item) + standing
+    return dot(lanes, _size(model), model.scratch[QUERY], item) + standing(model, item)
 
 
 @formula

@@ -1,4 +1,4 @@
-"""A copy of the ranker's items at a byte a factor, which bounds every score from above.
+"""A copy of the embedding's items at a byte a factor, which bounds every score from above.
 
 A scan reads an eighth of the memory, and only items whose bound is high enough get their true
 score, so the result is exact. With q ≈ step·code, by the Cauchy-Schwarz inequality:
@@ -14,10 +14,15 @@ from driftrec.compute.intrinsics import prefetch
 from driftrec.compute.jit import Array, kernel
 from driftrec.compute.lanes import LANES, all_lanes, load, load_bytes, store, total
 from driftrec.models.head import HEAD
-from driftrec.models.ranking.examples import CONTEXT
-from driftrec.models.ranking.formulas import QUERY, Model, log_popularity, make_query, score
-from driftrec.models.ranking.ranker import Ranker
-from driftrec.tables.rows import VOID, Rows
+from driftrec.models.ranking.embedding.formulas import (
+    QUERY,
+    Model,
+    log_popularity,
+    score,
+    standing,
+)
+from driftrec.models.ranking.embedding.learner import Embedding
+from driftrec.tables.rows import Rows
 
 f32 = np.float32
 
@@ -26,7 +31,6 @@ _STEP, _SLACK, _STANDING = _FACTS = range(3)
 _ROUNDING = f32(1e-4)
 _MOST_FADING = 0.1
 """Popularity only fades, so an old standing is still a bound. It is renewed when this loose."""
-_NO_CONTEXT = np.full(CONTEXT, VOID, np.int32)
 
 
 @kernel
@@ -45,19 +49,15 @@ def _encode(items: Array, rows: Array, codes: Array, facts: Array) -> None:
 
 
 @kernel
-def _note_standings(model: Model, no_context: Array, rows: Array, facts: Array) -> None:
-    lanes = all_lanes()
-    make_query(lanes, model, VOID, no_context)
+def _note_standings(model: Model, rows: Array, facts: Array) -> None:
     for row in rows:
-        standing = score(lanes, model, model.items[row])
-        standing += _ROUNDING * (f32(1) + abs(standing))
-        facts[row // LANES, _STANDING, row % LANES] = standing
+        exact = standing(model, model.items[row])
+        facts[row // LANES, _STANDING, row % LANES] = exact + _ROUNDING * (f32(1) + abs(exact))
 
 
 @kernel
-def _bound(model: Model, user: int, context: Array, codes: Array, facts: Array, out: Array) -> None:
+def _bound(model: Model, codes: Array, facts: Array, out: Array) -> None:
     lanes, query, size = all_lanes(), model.scratch[QUERY], codes.shape[1]
-    make_query(lanes, model, user, context)
     squares = lanes
     for k in range(0, size, LANES):
         squares += load(lanes, query, k) * load(lanes, query, k)
@@ -75,12 +75,26 @@ def _bound(model: Model, user: int, context: Array, codes: Array, facts: Array, 
         store(out, block * LANES, product + rest + load(lanes, facts[block, _STANDING], 0))
 
 
-class QuantisedIndex:
-    """The items of one ranker, as they were at the last `update`."""
+@kernel
+def _score(model: Model, rows: Array, scores: Array) -> None:
+    for index, row in enumerate(rows):
+        scores[index] = score(all_lanes(), model, model.items[row])
 
-    def update(self, ranker: Ranker) -> None:
+
+def score_exactly(model: Model, rows: Array) -> Array:
+    """For the query that is in `model`."""
+    scores = np.empty(len(rows), np.float32)
+    _score(model, rows, scores)
+    return scores
+
+
+class QuantisedIndex:
+    """The items of one embedding, as they were at the last `update`."""
+
+    def update(self, embedding: Embedding) -> None:
         """At the cost of the rows that have changed."""
-        model, items = ranker.model(), ranker.items
+        model = embedding.model()
+        items = embedding.items
         faded = -log_popularity(model.clock.astype(float), np.zeros(HEAD))
         changed = items.changes_for(self)
         items.acknowledge(self)
@@ -97,11 +111,11 @@ class QuantisedIndex:
         _encode(model.items, rows, self._codes.used, self._facts.used)
         if not self._updated_at <= faded <= self._renewed_at + _MOST_FADING:
             rows, self._renewed_at = np.arange(items.size), faded
-        _note_standings(model, _NO_CONTEXT, rows, self._facts.used)
+        _note_standings(model, rows, self._facts.used)
         self._updated_at = faded
 
-    def bounds(self, model: Model, user: int, context: Array) -> Array:
-        """For every item row. The query is left in `model`, for the true scores."""
+    def bounds(self, model: Model) -> Array:
+        """For every item row, and the query that is in `model`."""
         bounds = np.empty(self._codes.size * LANES, np.float32)
-        _bound(model, user, context, self._codes.used, self._facts.used, bounds)
+        _bound(model, self._codes.used, self._facts.used, bounds)
         return bounds[: self._count]

@@ -1,0 +1,1 @@
+"""Vectors for users and items, learned by sampled softmax."""

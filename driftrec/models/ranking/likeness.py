@@ -1,0 +1,37 @@
+"""How alike items are, by their vectors."""
+
+import math
+
+import numpy as np
+
+from driftrec.compute.intrinsics import prefetch
+from driftrec.compute.jit import Array, formula, kernel
+from driftrec.compute.lanes import LANES, all_lanes, load, total
+from driftrec.models.head import COUNT, HEAD
+from driftrec.models.ranking.embedding.formulas import dot
+
+f32 = np.float32
+
+_LOOK_AHEAD = 24
+_DOUBT = f32(10)
+"""An item's similarity counts half when it has this many events."""
+
+
+@formula
+def _fetch(items: Array, row: int, size: int) -> None:
+    """The hardware would fetch whole rows, of which scoring reads little more than half."""
+    for column in range(0, HEAD + size, LANES):
+        prefetch(items, row * items.shape[1] + column)
+
+
+@kernel
+def score_likeness(items: Array, direction: Array, rows: Array, scores: Array) -> None:
+    """The cosine to a unit vector, shrunk for items with few events, whose vectors are noise."""
+    lanes, size = all_lanes(), len(direction)
+    for index in range(len(rows)):
+        _fetch(items, rows[min(index + _LOOK_AHEAD, len(rows) - 1)], size)
+        item, squares = items[rows[index]], lanes
+        for k in range(HEAD, HEAD + size, LANES):
+            squares += load(lanes, item, k) * load(lanes, item, k)
+        cosine = dot(lanes, size, direction, item) / f32(math.sqrt(total(squares) + f32(1e-20)))
+        scores[index] = cosine * item[COUNT] / (item[COUNT] + _DOUBT)

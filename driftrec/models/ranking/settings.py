@@ -1,0 +1,32 @@
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from driftrec.models.ranking.embedding.learner import EmbeddingSettings
+
+
+class RankerSettings(EmbeddingSettings):
+    """The embedding's settings, and those that say what may be listed and how much is scored."""
+
+    liked_from: float | Literal["auto"] | None = Field(
+        "auto",
+        description="The least rating that counts as liking. `auto` finds it from the ratings, "
+        "and with `none` every rating does.",
+    )
+    repeats: bool | Literal["auto"] = Field(
+        "auto",
+        description="Whether to list items that the user has had. `auto` lists them as high as "
+        "people come back to them, unless they are rated.",
+    )
+    score_every: int | None = Field(
+        None, ge=1, description="Rank one event in this many. By default all at first, then fewer."
+    )
+
+    @property
+    def of_embedding(self) -> EmbeddingSettings:
+        return EmbeddingSettings(**self.model_dump(include=set(EmbeddingSettings.model_fields)))
+
+    @field_validator("liked_from", mode="before")
+    @classmethod
+    def _none_as_text(cls, given: Any) -> Any:
+        return None if given == "none" else given

@@ -1,0 +1,331 @@
+"""Items that other users had near the ones that this user has just had.
+
+Each item keeps where it last occurred in users' histories, and a list walks those histories. So an
+event writes one slot, and erasing a user takes all their co-visits away. A step of the walk adds to
+sixteen sums at once. They differ in how they weigh the step, the context item and the other user.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from driftrec.compute.intrinsics import prefetch
+from driftrec.compute.jit import Array, formula, kernel, routine, signed
+from driftrec.compute.lanes import (
+    LANES,
+    all_lanes,
+    if_positive,
+    load,
+    root,
+    store,
+    total,
+)
+from driftrec.models.ranking import arena, shortlist
+from driftrec.models.ranking.arena import Arena, Runs
+from driftrec.models.ranking.history import COUNTED, VISIT_GAP
+from driftrec.models.ranking.rules import NEW, OWN, Rules
+from driftrec.models.ranking.shortlist import CONTEXT, Shortlist, Subject, squash
+from driftrec.tables.rows import VOID, Rows
+from driftrec.tables.stored import stored
+
+f32 = np.float32
+
+KEPT = 256
+"""Occurrences of each item."""
+_REACH = 14
+"""Steps to each side of an occurrence."""
+_MOST_VISITS = 512
+"""Occurrences that one list reads."""
+_NEW_PROPOSALS = 64
+_OWN_PROPOSALS = 32
+
+_OCCURRENCE = np.dtype([("user", np.int32), ("position", np.uint32)], align=True)
+_VISIT = np.dtype(
+    [
+        ("user", np.int32),
+        ("position", np.uint32),
+        ("age", np.int32),  # of the context item
+        ("neighbour", np.int32),
+    ],
+    align=True,
+)
+_NEIGHBOUR = np.dtype(
+    [("user_plus_one", np.int32), ("overlap", f32), ("shared", np.int32)], align=True
+)
+_NEIGHBOUR_SLOTS = 4096
+
+_STEPS = np.arange(-_REACH, _REACH + 1)
+_DISTANCE = np.maximum(abs(_STEPS), 1)
+_AGES = np.arange(CONTEXT)
+# For each sum: the weight of a step, that of a context item's age, and its say in proposing.
+_SUMS = {
+    "next": (_STEPS == 1, _AGES == 0, 0.3),
+    "after": ((_STEPS > 0) / _DISTANCE, 0.6**_AGES, 1),
+    "before": ((_STEPS < 0) / _DISTANCE, 0.6**_AGES, 0.5),
+    "near_last": (_DISTANCE**-0.5, _AGES == 0, 0.5),
+    "near_lately": (_DISTANCE**-0.5, 0.75**_AGES, 0.5),
+    "near_any": (_DISTANCE**-0.5, 0.95**_AGES, 1),
+    "adjacent": (1 / _DISTANCE**2, 0.85**_AGES, 0.5),
+    "near_second": (_DISTANCE**-0.5, _AGES == 1, 0),
+    "neighbours": (np.exp(-_DISTANCE / 8), 0.8**_AGES, 1),
+    "close_neighbours": (np.exp(-_DISTANCE / 8), 0.8**_AGES, 0.5),
+    "neighbours_after": ((_STEPS > 0) * np.exp(-_DISTANCE / 3), 0.6**_AGES, 0.5),
+    "similar_users": (_DISTANCE**0.0, 0.95**_AGES, 0.5),
+    "fresh": (_DISTANCE**-0.5, 0.8**_AGES, 0.5),
+    "fresh_after": ((_STEPS > 0) / _DISTANCE, 0.4**_AGES, 0.5),
+    "same_visit": (_DISTANCE**-0.25, 0.85**_AGES, 0.5),
+    "same_time": (_DISTANCE**0.0, 0.9**_AGES, 0),
+}
+NEAR_LATELY = list(_SUMS).index("near_lately")
+_NEIGHBOURS, _CLOSE, _NEIGHBOURS_AFTER, _SIMILAR, _FRESH, _FRESH_AFTER = range(8, 14)
+_SAME_VISIT, _SAME_TIME = 14, 15
+
+FEATURES = tuple(_SUMS)
+PRIOR = {"after": 1.0, "near_any": 1.0, "neighbours": 1.0, "near_lately": 0.5}
+
+_AGE_WEIGHTS = np.array([ages for _, ages, _ in _SUMS.values()], f32).T.copy()
+_PROPOSING = np.array([say for *_, say in _SUMS.values()], f32)
+_PROPOSING /= _PROPOSING.sum()
+_AGE_SHARES = (0.85**_AGES).astype(f32)
+
+
+def _step_weights() -> Array:
+    """By how far apart in time two events are (the same time, visit, or neither), and by step."""
+    weights = np.array([[steps for steps, *_ in _SUMS.values()]] * 3, f32).transpose(0, 2, 1).copy()
+    weights[1:, :, _SAME_TIME] = 0
+    weights[2, :, _SAME_VISIT] = 0
+    weights[:, _REACH] = 0
+    return weights
+
+
+_STEP_WEIGHTS = _step_weights()
+
+
+class CovisitTables(NamedTuple):
+    """`Covisits`, for kernels."""
+
+    occurrences: Runs
+    places: Array
+    """For each item row, its index in `reached` plus one, or 0."""
+    reached: Array
+    """The items that the last walk came to. The first place holds their number."""
+    sums: Array
+    """A row for each place of `reached`. The first row stays zero."""
+    scores: Array
+    visits: Array
+    neighbours: Array
+    vectors: Array
+
+
+_WEIGHTS, _SCALES = range(2)
+
+
+@formula
+def learn(tables: CovisitTables, item: int, user: int, position: Any) -> None:
+    occurrence = tables.occurrences.slots[arena.push(tables.occurrences, item, KEPT)]
+    occurrence.user = user
+    occurrence.position = position
+
+
+@formula
+def _find_neighbour(neighbours: Array, user: int) -> int:
+    place = (user * 0x9E3779B1 >> 12) & (_NEIGHBOUR_SLOTS - 1)
+    while neighbours[place].user_plus_one and neighbours[place].user_plus_one != user + 1:
+        place = (place + 1) & (_NEIGHBOUR_SLOTS - 1)
+    neighbours[place].user_plus_one = user + 1
+    return place
+
+
+@formula
+def _gather_visits(tables: CovisitTables, histories: Runs, subject: Subject) -> int:
+    """The latest occurrences of the context, and how much each of their users shares with it."""
+    occurrences = tables.occurrences
+    count = 0
+    shares_left = _AGE_SHARES[: len(subject.context)].sum()
+    for age, item in enumerate(subject.context):
+        run = occurrences.owners[item]
+        ring = occurrences.slots[arena.span(occurrences, item)]
+        allowed = int((_MOST_VISITS - count) * min(_AGE_SHARES[age] / shares_left, f32(1)))
+        shares_left = max(shares_left - _AGE_SHARES[age], f32(1e-6))
+        rarity = f32(0.85**age / math.log(3 + run.items))
+        for back in range(min(signed(run.items), len(ring), allowed)):
+            occurrence = ring[(signed(run.items) - 1 - back) & (len(ring) - 1)]
+            if occurrence.user == subject.user or occurrence.user == VOID:
+                continue
+            prefetch(histories.owners, occurrence.user)
+            visit = tables.visits[count]
+            visit.user = occurrence.user
+            visit.position = occurrence.position
+            visit.age = age
+            visit.neighbour = _find_neighbour(tables.neighbours, occurrence.user)
+            neighbour = tables.neighbours[visit.neighbour]
+            if not neighbour.shared >> age & 1:  # a bit for each context item
+                neighbour.shared |= 1 << age
+                neighbour.overlap += rarity
+            count += 1
+    return count
+
+
+@formula
+def _fetch(histories: Runs, visit: Any) -> None:
+    mask = signed(histories.owners[visit.user].slots) - 1
+    start = arena.start_of(histories, visit.user)
+    for step in range(-min(_REACH, mask), min(_REACH, mask) + 1, 4):
+        prefetch(histories.slots, start + ((signed(visit.position) + step) & mask))
+
+
+@formula
+def _weigh_visit(
+    tables: CovisitTables, subject: Subject, visit: Any, occurred: Any, events: int, rarity: f32
+) -> Any:
+    """What this occurrence adds to each sum, before the weight of a step."""
+    weights = tables.vectors[_WEIGHTS]
+    lanes = all_lanes()
+    store(weights, 0, lanes + rarity)
+    overlap = tables.neighbours[visit.neighbour].overlap
+    cosine = overlap / f32(math.sqrt(f32(events)))
+    freshness = f32(1) / f32(
+        math.sqrt(f32(1) + shortlist.events_since(subject, occurred.number) * f32(2e-3))
+    )
+    weights[_NEIGHBOURS] = weights[_NEIGHBOURS_AFTER] = overlap * overlap
+    weights[_CLOSE] = f32(4) * overlap * overlap * overlap * overlap
+    weights[_SIMILAR] = cosine
+    weights[_FRESH] = weights[_FRESH_AFTER] = freshness
+    return load(lanes, weights, 0) * load(lanes, _AGE_WEIGHTS[visit.age], 0)
+
+
+@formula
+def _walk_visit(tables: CovisitTables, histories: Runs, subject: Subject, visit: Any) -> None:
+    ring = histories.slots[arena.span(histories, visit.user)]
+    end = signed(histories.owners[visit.user].items)
+    position = signed(visit.position)
+    mask = len(ring) - 1
+    item = subject.context[visit.age]
+    if position < end - len(ring):
+        return
+    occurred = ring[position & mask]
+    if occurred.item != item or not occurred.flags & COUNTED:  # moved by a backfill, or disliked
+        return
+    rarity = f32(1) / f32(math.sqrt(f32(min(tables.occurrences.owners[item].items, KEPT))))
+    weights = _weigh_visit(tables, subject, visit, occurred, min(end, len(ring)), rarity)
+    lanes = all_lanes()
+    count = tables.reached[0]
+    for other in range(max(position - _REACH, end - len(ring), 0), min(position + _REACH + 1, end)):
+        entry = ring[np.uint64(other & mask)]
+        # Without branches, which could not be predicted. The place 0 takes what does not count.
+        counts = (entry.flags & COUNTED != 0) & (other != position)
+        row = np.uint32(entry.item if counts else item)
+        place = signed(tables.places[row])
+        is_first = counts & (place == 0)
+        tables.reached[np.uint64(count + 1)] = row
+        count += is_first
+        place += is_first * count
+        tables.places[row] = place
+        gap = abs(signed(entry.time) - signed(occurred.time))
+        step = _STEP_WEIGHTS[
+            np.uint32((gap > 60) + (gap > VISIT_GAP)), np.uint32(other - position + _REACH)
+        ]
+        sums = tables.sums[np.uint64(place * counts)]
+        store(sums, 0, load(lanes, sums, 0) + weights * load(lanes, step, 0))
+    tables.reached[0] = count
+
+
+@routine
+def walk(tables: CovisitTables, histories: Runs, subject: Subject) -> None:
+    """Sum the co-visits of the context. They stay until the next walk."""
+    lanes = all_lanes()
+    for place in range(1, 1 + tables.reached[0]):
+        tables.places[tables.reached[place]] = 0
+        store(tables.sums[place], 0, lanes)
+    tables.reached[0] = 0
+    visits = tables.visits[: _gather_visits(tables, histories, subject)]
+    for index in range(len(visits)):
+        _fetch(histories, visits[min(index + 4, len(visits) - 1)])
+        _walk_visit(tables, histories, subject, visits[index])
+    for visit in visits:
+        neighbour = tables.neighbours[visit.neighbour]
+        neighbour.user_plus_one = 0
+        neighbour.overlap = 0
+        neighbour.shared = 0
+    store(tables.sums[0], 0, lanes)
+    best = lanes + f32(1e-9)
+    for place in range(1, 1 + tables.reached[0]):
+        excess = load(lanes, tables.sums[place], 0) - best
+        best += if_positive(excess, excess)
+    store(tables.vectors[_SCALES], 0, f32(1) / best)
+
+
+@formula
+def propose(tables: CovisitTables, rules: Rules, into: Shortlist) -> None:
+    """After the user's own items have been proposed."""
+    has_own = into.size[0] > 0
+    lanes = all_lanes()
+    say = load(lanes, tables.vectors[_SCALES], 0) * load(lanes, _PROPOSING, 0)
+    items = tables.reached[1 : 1 + tables.reached[0]]
+    scores = tables.scores[: len(items)]
+    for index in range(len(items)):
+        scores[index] = math.sqrt(total(load(lanes, tables.sums[index + 1], 0) * say))
+    shortlist.add_best(into, rules, NEW, items, scores, _NEW_PROPOSALS)
+    if has_own:
+        shortlist.add_best(into, rules, OWN, items, scores, _OWN_PROPOSALS)
+
+
+@formula
+def describe(tables: CovisitTables, items: Array, features: Array) -> None:
+    """Each sum as the root of its share of the best one."""
+    lanes = all_lanes()
+    scales = load(lanes, tables.vectors[_SCALES], 0)
+    for index, item in enumerate(items):
+        sums = load(lanes, tables.sums[tables.places[item]], 0)
+        store(features[index], shortlist.COVISITS, root(sums * scales))
+
+
+@formula
+def strength(tables: CovisitTables) -> f32:
+    """How much evidence the walk found for its best item."""
+    return squash(f32(16) / tables.vectors[_SCALES, NEAR_LATELY])
+
+
+@kernel
+def _forget_user(occurrences: Runs, user: int, had: Array) -> None:
+    for item_plus_one in had:
+        if item_plus_one:
+            run = arena.span(occurrences, item_plus_one - 1)
+            held = min(signed(occurrences.owners[item_plus_one - 1].items), run.stop - run.start)
+            for slot in range(run.start, run.start + held):
+                if occurrences.slots[slot].user == user:
+                    occurrences.slots[slot].user = VOID
+                    occurrences.slots[slot].position = 0
+                    arena.touch(occurrences, slot)
+
+
+class Covisits(Arena):
+    """For each item, the users who last had it and where in their histories."""
+
+    owners: Rows = stored("owners", per="item")
+
+    def __init__(self) -> None:
+        super().__init__(_OCCURRENCE, 4)
+        most_reached = 2 + _MOST_VISITS * 2 * _REACH
+        self._places = Rows(np.int32)
+        self._scratch = (
+            np.zeros(most_reached, np.int32),
+            Rows(f32, LANES, size=most_reached).values,
+            np.zeros(most_reached, f32),
+            np.zeros(_MOST_VISITS, _VISIT),
+            np.zeros(_NEIGHBOUR_SLOTS, _NEIGHBOUR),
+            Rows(f32, LANES, size=2).values,
+        )
+
+    def view(self) -> CovisitTables:
+        self._places.grow(self.owners.size)
+        return CovisitTables(self.runs(), self._places.values, *self._scratch)
+
+    def forget_user(self, user: int, had: Array) -> None:
+        """Take a user out of the items in their part of `Seen`."""
+        _forget_user(self.runs(), user, had)
+
+    def forget(self, users: Array, items: Array) -> None:
+        self.free_runs(items)
+        super().forget(users, items)
