@@ -16,9 +16,18 @@ from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
+from msgspec.structs import replace
 
 import driftrec
+from driftrec.models.ranking.history import CURRENT, LIKED
+from driftrec.queries.queries import Queries
 from driftrec.search_offline.seed import load_seed
+from driftrec.serving.replica import Replica
+from driftrec.state.root import StateFollower, load_newest
+from driftrec.store.blobs import open_blobs
+from driftrec.store.format import MANIFESTS, pack
+from driftrec.store.loading import read_manifest
+from driftrec.store.parts import digest
 from infra.services.commands import Command
 from tests.formats import released_examples as examples
 from tests.formats.released_examples import ERASED, ERASED_LATER, HIDDEN, RELEASED, STATES, USERS
@@ -28,15 +37,21 @@ STORED, LEARNED = 1e-4, 2e-3
 
 TASKS = ["rating", "ranking"]
 
+RECALL_NOISE = 0.02
+"""Two standard errors of a recall over one window."""
+
 
 @cache
 def answers(name):
     text = (RELEASED / f"{name}.json").read_text(encoding="utf-8")
-    return json.loads(text, object_hook=without_idle_rating_task)
+    return json.loads(text, object_hook=as_shown_today)
 
 
-def without_idle_rating_task(answer):
-    """0.1.0 showed the rating learner in the status of a stream without ratings."""
+def as_shown_today(answer):
+    """0.1.0 showed a recent item each time, and the rating learner of a stream without ratings."""
+    if "recent" in answer:
+        newest_first = {each["item"]: each for each in reversed(answer["recent"])}
+        answer["recent"] = list(reversed(newest_first.values()))
     if answer.get("rating_scale", True) is None:
         named = answer["hyperparameters"].items()
         answer["hyperparameters"] = {name: value for name, value in named if "." in name}
@@ -70,8 +85,49 @@ def run(*arguments):
         return command.result()
 
 
-def listed(model, user):
-    return [each.item for each in model.recommend(user, n=1000, repeats=True).items]
+def listed(model, user, repeats=True):
+    return [each.item for each in model.recommend(user, n=1000, repeats=repeats).items]
+
+
+def without_scores(answer):
+    return json.loads(
+        json.dumps(answer),
+        object_hook=lambda fields: {name: fields[name] for name in fields.keys() - {"score"}},
+    )
+
+
+def without_recent(facts):
+    """Today a low rating is no liking, so learning gives other recent items than it did."""
+    return facts | {"users": {user: {"known": f["known"]} for user, f in facts["users"].items()}}
+
+
+def items_of(entries):
+    return {entry["item"] for entry in entries}
+
+
+def share_listed(model, stored, n):
+    """Of the items in the users' stored lists of five, those that are among today's best `n`."""
+    kept = [
+        item in listed(model, user, repeats=None)[:n]
+        for user, answer in stored["for_users"].items()
+        for item in items_of(answer["items"])
+    ]
+    return sum(kept) / len(kept)
+
+
+def assert_learned_alike(model, stored_facts, stored_lists):
+    """Today's ranker learns in another way, so its lists can only be like the stored ones."""
+    recall = stored_lists["status"]["window_recall_at_20"]
+    assert model.status().window_recall_at_20 > recall - RECALL_NOISE
+    assert share_listed(model, stored_lists, 20) > 0.7
+    for user, stored in stored_facts["users"].items():
+        still_liked = items_of(stored["recent"]) & set(listed(model, user))
+        assert still_liked <= {each.item for each in model.user(user).recent}
+
+
+def load_with_old_rules(name, folder):
+    rules = {"ranking.repeats": False, "ranking.liked_from": 4 if name == "python" else None}
+    return driftrec.Recommender.load(unpack(name, folder) / "state", rules)
 
 
 @pytest.fixture
@@ -85,17 +141,30 @@ class TestState:
     def test_gives_its_ratings_users_and_items(self, name, model):
         assert_same(examples.facts(model), answers(name)["facts"])
 
-    def test_gives_its_lists(self, name, model):
-        assert_same(examples.lists(model), answers(name)["lists"])
+    def test_gives_its_lists_under_its_rules(self, name, tmp_path):
+        stored = answers(name)["lists"]
+        with load_with_old_rules(name, tmp_path) as model:
+            given = examples.lists(model)
+            assert share_listed(model, stored, 5) > 0.85
+        assert_same(given, {part: stored[part] for part in ("status", "similar")})
+        assert_same(given["for_recent"], without_scores(stored["for_recent"]))
+        assert_same(given["for_users"]["nobody"], without_scores(stored["for_users"]["nobody"]))
+
+    def test_lists_what_a_user_has_had_unless_it_was_rated(self, name, model):
+        had = items_of(answers(name)["facts"]["users"]["u0"]["recent"]) - {HIDDEN}
+        assert had
+        assert had & set(listed(model, "u0", repeats=None)) == (had if name == "clicks" else set())
+        assert had.isdisjoint(listed(model, "u0", repeats=False))
 
     def test_goes_on_learning_ratings(self, name, model, tmp_path):
         predictions = examples.learn_later_events(model, tmp_path)
         assert_same(predictions, answers(name)["later_predictions"], LEARNED)
-        assert_same(examples.facts(model), answers(name)["later_facts"], LEARNED)
+        assert_same(examples.facts(model), without_recent(answers(name)["later_facts"]), LEARNED)
 
-    def test_goes_on_learning_lists(self, name, model, tmp_path):
-        examples.learn_later_events(model, tmp_path)
-        assert_same(examples.lists(model), answers(name)["later_lists"], LEARNED)
+    def test_goes_on_learning_lists(self, name, tmp_path):
+        with load_with_old_rules(name, tmp_path) as model:
+            examples.learn_later_events(model, tmp_path)
+            assert_learned_alike(model, answers(name)["later_facts"], answers(name)["later_lists"])
 
     def test_keeps_its_hidden_item_out_until_it_is_unhidden(self, name, model):
         assert HIDDEN not in listed(model, "u0")
@@ -115,6 +184,14 @@ class TestState:
             assert examples.lists(copy) == examples.lists(model)
 
 
+# A seed's network is blended with the scores, whose scale is another today.
+@pytest.mark.parametrize("name", [name for name in STATES if name != "seeded-ranking"])
+def test_only_counting_a_recent_item_once_changes_the_lists(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("driftrec.state.ranker_from_1.LIKED", LIKED | CURRENT)
+    with load_with_old_rules(name, tmp_path) as model:
+        assert_same(examples.lists(model), without_scores(answers(name)["lists"]))
+
+
 def test_reading_a_state_leaves_its_files_as_they_were(tmp_path):
     state = unpack("ratings", tmp_path) / "state"
     before = {path: path.read_bytes() for path in state.iterdir()}
@@ -122,6 +199,30 @@ def test_reading_a_state_leaves_its_files_as_they_were(tmp_path):
     assert shown["events"] == answers("ratings")["facts"]["status"]["events"]
     assert shown["erasures_to_purge"] == 1
     assert {path: path.read_bytes() for path in state.iterdir()} == before
+
+
+def test_a_replica_and_a_standby_follow_a_delta_of_format_1(tmp_path):
+    blobs = open_blobs(str(unpack("ratings", tmp_path) / "state"))
+    after = read_manifest(blobs)
+    chain = after.chains[-1]
+    before = replace(after, chains=[chain._replace(last=chain.base)], stamp=chain.stamp)
+    manifest = tmp_path / "state" / f"{MANIFESTS[0]}.driftrec"
+    released = manifest.read_bytes()
+    manifest.write_bytes(pack(before))
+    replica = Replica(blobs)
+    standby = StateFollower(blobs, announce=False)
+    replica._follower.poll()
+    standby.poll()
+    loops = replica.ask(lambda queries: queries.loop), standby.root.loop
+    earlier = [replica.ask(Queries.recommend, user) for user in USERS]
+
+    manifest.write_bytes(released)
+    assert replica._follower.poll() and standby.poll()
+    assert (replica.ask(lambda queries: queries.loop), standby.root.loop) == loops
+    assert digest(standby.root) == digest(load_newest(blobs, announce=False)[1])
+    with driftrec.Recommender.load(tmp_path / "state") as loaded:
+        expected = [loaded.recommend(user) for user in USERS]
+    assert [replica.ask(Queries.recommend, user) for user in USERS] == expected != earlier
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -160,17 +261,20 @@ def taught_by_messages(brokers, tmp_path_factory):
         (f"{topic}.driftrec", examples.CONTROL_MESSAGES),
     ):
         examples.send(brokers, name, [(folder / f"{kind}.arrow").read_bytes() for kind in kinds])
-    examples.train_to_the_end(brokers, topic, folder / "state")
+    old_rules = "--set", "ranking.repeats=false", "--set", "ranking.liked_from=none"
+    examples.train_to_the_end(brokers, topic, folder / "state", *old_rules)
     with driftrec.Recommender.load(folder / "state") as model:
         yield model
 
 
 def test_each_kind_of_message_has_its_effect(taught_by_messages):
-    assert_same(examples.facts(taught_by_messages), answers("messages")["facts"], LEARNED)
+    stored = without_recent(answers("messages")["facts"])
+    assert_same(examples.facts(taught_by_messages), stored, LEARNED)
 
 
 def test_the_messages_give_their_lists(taught_by_messages):
-    assert_same(examples.lists(taught_by_messages), answers("messages")["lists"], LEARNED)
+    stored = answers("messages")
+    assert_learned_alike(taught_by_messages, stored["facts"], stored["lists"])
 
 
 def move_to_topic(state, replacements):
@@ -233,9 +337,9 @@ def test_train_carries_a_state_on_while_serve_follows_it(brokers, topic, tmp_pat
         assert_serves(server, ask, stored["facts"], STORED)
         assert not ask("users", user=ERASED_LATER)["known"]
         report = examples.train_to_the_end(brokers, topic, state)
-        assert_serves(server, ask, stored["later_facts"], LEARNED)
+        assert_serves(server, ask, without_recent(stored["later_facts"]), LEARNED)
 
     assert report["resumed_from"] == stored["facts"]["status"]["events"]
     assert run("state", "show", state)["erasures_to_purge"] == 0
     with driftrec.Recommender.load(state) as model:
-        assert_same(examples.facts(model), stored["later_facts"], LEARNED)
+        assert_same(examples.facts(model), without_recent(stored["later_facts"]), LEARNED)
