@@ -39,9 +39,10 @@ def test_evaluate_writes_its_files(tmp_path):
     printed = report("evaluate", "synthetic", *SHORT, *every, *(w for f in flags for w in f))
     rows = list(csv.DictReader(outputs["p.csv"].read_text().splitlines()))
     errors = [float(row["rating"]) - float(row["prediction"]) for row in rows]
-    assert list(rows[0]) == ["user", "item", "rating", "prediction", "rank"]
+    assert list(rows[0]) == ["user", "item", "rating", "prediction", "rank", "weight", "timestamp"]
     assert printed["rmse"] == pytest.approx(np.sqrt(np.mean(np.square(errors))))
-    assert printed["recall_at_20"] == pytest.approx(np.mean([float(r["rank"]) <= 20 for r in rows]))
+    ranks = np.array([float(row["rank"]) for row in rows if row["rank"]])
+    assert printed["recall_at_20"] == pytest.approx(np.mean(ranks <= 20))
     assert imread(outputs["plot.png"]).std() > 0.05
     assert json.loads(outputs["d.jsonl"].read_text().splitlines()[0])["at"] == 5120
 

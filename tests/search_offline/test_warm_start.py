@@ -83,7 +83,8 @@ def test_histories_grow_as_if_pooled_offline(task):
     stream = stream.take(np.sort(np.unique(pairs, return_index=True)[1]))
     seed = Searcher(stream, task).seed(Architecture("history", "history", "multiply", "sum"))
     events = seed.events.slice(0, len(stream) // 256 * 256)
-    with seeded(replace(seed, events=events), seeding__learning_rate=1e-12) as loop:
+    settings = {"seeding__learning_rate": 1e-12, "ranking__liked_from": None}
+    with seeded(replace(seed, events=events), **settings) as loop:
         learner = loop.member.learner
         vocabulary = seed.vocabulary
         with torch.no_grad():

@@ -1,6 +1,7 @@
 """A seeded loop keeps every promise of the loop."""
 
 from contextlib import closing
+from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
@@ -10,10 +11,10 @@ from driftrec.events.batch import Kind, control_events, erasures
 from driftrec.loop.prequential import Loop
 from driftrec.loop.report import make_report
 from driftrec.loop.seeded.blend import WEIGHTS, Blend
-from driftrec.models.ranking.ranks import SHORTLIST
+from driftrec.models.ranking.ranks import HEAD_LENGTH
+from driftrec.queries.queries import Queries
 from driftrec.settings import make_settings
 from driftrec.store.parts import Changes, Update, announce_restored, digest
-from driftrec.tables.rows import VOID
 from driftrec.tables.stored import state_bytes
 from driftrec.tuner.tuner import STEP
 from tests.support.seeds import SEEN, feed, seeded, taste_seed, taste_stream
@@ -73,7 +74,8 @@ def test_the_compiled_learner_is_the_one_that_streamed_the_history(seed):
         closing(Loop(loop.settings.with_origin(None))) as plain,
     ):
         plain.process(taste_stream()[:SEEN])
-        assert digest(getattr(loop, task).learner) == digest(getattr(plain, task).learner)
+        learner_of = attrgetter("rating.learner" if task == "rating" else "ranking.ranker")
+        assert digest(learner_of(loop)) == digest(learner_of(plain))
         assert task == "ranking" or loop.hyperparameters["factor_variance"] < 2
 
 
@@ -190,23 +192,26 @@ def test_the_blend_follows_whichever_weight_does_best():
     np.testing.assert_allclose(chosen[29_000:], 0.8)
 
 
-def test_reranking_gives_the_ranks_that_are_scored():
+def test_reranking_gives_the_ranks_that_are_scored(monkeypatch):
     with seeded(taste_seed("ranking"), ranking__score_every=1) as loop:
         loop.process(STREAM[:2000])
-        ranking, moved = loop.ranking, 0
-        for at in range(2000, 2060):
+        queries = Queries(loop)
+        moved = 0
+        for at in range(2000, 2100):
             event = STREAM[at : at + 1]
-            (user,), (item,) = loop.users.find(event["user"]), loop.items.find(event["item"])
-            items = np.setdiff1d(np.arange(len(loop.items)), ranking.examples.seen.of(user))
-            scores = ranking.learner.scores(user, ranking.examples.context(user), items)
-            order = np.argsort(-scores)
-            served, new_scores = loop.member.rerank(user, items[order], scores[order])
-            assert (np.diff(new_scores) <= 0).all()
-            assert (served[SHORTLIST:] == items[order][SHORTLIST:]).all()
+            (choice,) = event.to_pylist()
+            queries.refresh()
+            answer = queries.recommend(choice["user"], n=1000).items
+            assert (np.diff([each.score for each in answer]) <= 0).all()
+            served = [each.item for each in answer]
+            with monkeypatch.context() as patch:
+                patch.setattr(loop.ranking, "member", None)
+                alone = [each.item for each in queries.recommend(choice["user"], n=1000).items]
+            assert served[HEAD_LENGTH:] == alone[HEAD_LENGTH:]
             (rank,) = loop.process(event).ranks
-            if item != VOID and item in served:
-                assert served[int(rank) - 1] == item
-                moved += items[order][int(rank) - 1] != item
+            if np.isfinite(rank):
+                assert served[int(rank) - 1] == choice["item"]
+                moved += alone[int(rank) - 1] != choice["item"]
         assert moved > 5
 
 
