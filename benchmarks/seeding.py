@@ -26,7 +26,7 @@ def feed(loop: Loop, table: pa.Table) -> None:
 def measure(settings: Settings, unscored: pa.Table, scored: pa.Table) -> list[object]:
     with closing(new_loop(settings)) as loop:
         feed(loop, unscored)
-        loop.forget_scores()
+        loop.clear_scores()
         before, started = loop.counts.events, time.process_time()
         feed(loop, scored)
         report = make_report(loop, time.process_time() - started, before)
