@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from benchmarks.logs import CLICK_LOGS
 from driftrec.evaluation.trace import Trace
 from driftrec.generator.settings import PRESETS
 from driftrec.loop.prequential import Loop
@@ -34,6 +35,8 @@ SEEDS = range(3)
 
 def source(name: str) -> str:
     """A SOURCE for the command line. MovieLens is downloaded unless DRIFTREC_DATA is set."""
+    if name in CLICK_LOGS:
+        return str(Path(os.environ["DRIFTREC_DATA"], "logs", name, "events.parquet"))
     if name not in REAL_DATA:
         return f"synthetic:{name}" if name in PRESETS else name
     folder = os.environ.get("DRIFTREC_DATA")

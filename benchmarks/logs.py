@@ -38,8 +38,11 @@ class Log(NamedTuple):
         return self.events["rating"].to_numpy() >= self.liked_from
 
 
-def load_log(name: str) -> Log:
-    """One of `LOGS`. online-retail comes without its cancellations."""
+def load_log(name: str, published_order: bool = False) -> Log:
+    """One of `LOGS`. online-retail comes without its cancellations.
+
+    amazon-beauty's ties are shuffled, unless they are wanted in the `published_order`.
+    """
     if "DRIFTREC_DATA" not in os.environ:
         raise SystemExit("Set DRIFTREC_DATA to the folder of the logs.")
     folder = Path(os.environ["DRIFTREC_DATA"])
@@ -50,5 +53,7 @@ def load_log(name: str) -> Log:
     rows = pq.read_table(folder / "logs" / name / "events.parquet")
     if "type" in rows.column_names:
         rows = rows.filter(pc.field("type") != "cancel")
+    if published_order and "published_order" in rows.column_names:
+        rows = rows.sort_by([("timestamp", "ascending"), ("published_order", "ascending")])
     items = folder / "logs" / name / "items.csv.gz"
     return Log(pa.table(to_batch(rows)), items if items.exists() else None, None)

@@ -46,7 +46,7 @@ def prequential(model: reco.BiasedMF, events: Iterable[tuple], low: float, high:
 
 
 def _scale(table: pa.Table) -> tuple[float, float]:
-    ratings = table["rating"].to_numpy()
+    ratings = table["rating"].fill_null(1).to_numpy()
     return float(ratings.min()), float(ratings.max())
 
 
@@ -79,7 +79,7 @@ def river_consumer(
         while left:
             for message in messages:
                 event = json.loads(message.value())
-                yield event["user"], event["item"], event["rating"]
+                yield event["user"], event["item"], event.get("rating", 1)  # a click
             left -= len(messages)
             messages = consumer.consume(min(left, 1000), 1)
 

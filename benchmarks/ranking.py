@@ -1,62 +1,128 @@
-"""Prequential Recall@20 and NDCG@20 over every event, and the coverage of the 90% intervals."""
+"""The ranker on real logs: test-then-train, source by source, and under the papers' protocols."""
 
-from contextlib import closing
-from itertools import product
+import argparse
+from typing import get_args
 
 import numpy as np
+import pyarrow as pa
 
-from benchmarks import ranking_peers as peers
-from benchmarks.common import SEEDS, data_option, events, print_table, rows_of, run_loop
-from driftrec.events.batch import joined
-from driftrec.loop.prequential import Loop
-from driftrec.settings import make_settings
+from benchmarks.common import print_table, rows_of
+from benchmarks.logs import LOGS, Log, load_log
+from driftrec import Recommender, evaluate
+from driftrec.events.details import read_details
+from driftrec.files.items import read_items
+from driftrec.models.ranking.settings import Source
 
-GRIDS = {
-    "online BPR": (peers.online_bpr, (0.1, 0.3, 0.6), (0.03, 0.1)),
-    "implicit's ALS, refitted 20 times": (peers.refitted_als, (3.0, 10.0, 30.0), (2.0, 5.0)),
-    "next-item counts": (peers.next_item_counts, (0.8, 0.9, 0.97), (0.0, 0.2)),
-}
-SEARCHED = 150_000
-"""A peer's settings are chosen on this many events."""
-INTERVAL_EVERY = 25
+SOURCES = get_args(Source)
+DIGINETICA_TRAINING_ROWS = 906_140
 
 
-def _metrics(ranks: np.ndarray) -> tuple[float, float]:
-    return float(np.mean(ranks <= 20)), float(np.mean((ranks <= 20) / np.log2(1 + ranks)))
+def _report(log: Log, ranked: int, settings: dict | None = None):
+    """Only the size of the sample is not the default, and that changes no list."""
+    sample = {"ranking.score_every": max(len(log.events) // ranked, 1)}
+    return evaluate(log.events, sample | (settings or {}), items=log.catalogue)
 
 
-def _ranking(name: str):
-    table, every = events(name), {"task": "ranking", "ranking.score_every": 1}
-    runs = [
-        run_loop(table, every | {"random_seed": s}).loop.ranking.recall.cumulative for s in SEEDS
-    ]
-    yield name, "most popular", runs[0].popular_recall, runs[0].popular_ndcg
-    users, items = rows_of(table["user"]), rows_of(table["item"])
-    for label, (peer, *grid) in GRIDS.items():
-        start = users[:SEARCHED], items[:SEARCHED]
-        _, best = max((_metrics(peer(*start, *point)), point) for point in product(*grid))
-        yield name, f"{label} {best}", *_metrics(peer(users, items, *best))
-    yield name, "driftrec", *np.mean([(hits.recall, hits.ndcg) for hits in runs], axis=0)
+def _streamed(name: str, ranked: int) -> tuple:
+    report = _report(load_log(name), ranked)
+    opening = report.opening_recall_at_20
+    best = max(report.baselines.values(), key=lambda each: each.opening_recall_at_20 or 0)
+    return (
+        *(name, report.recall_at_20, report.recall_at_20_error, report.ndcg_at_20),
+        report.new_recall_at_20,
+        *(("", "") if opening is None else (opening, best.opening_recall_at_20)),
+    )
 
 
-def _intervals(name: str) -> tuple:
-    """Asks for the interval of one event in 25, just before it is learned."""
-    batch, asked = joined(events(name).to_batches()), []
-    with closing(Loop(make_settings({"task": "rating"}))) as loop:
-        for start in range(0, len(batch), INTERVAL_EVERY):
-            event = batch[start : start + 1]
-            rows = loop.users.find(event["user"]), loop.items.find(event["item"])
-            _, (low,), (high,) = loop.rating.predict(*rows, start)
-            asked.append((low <= event["rating"][0].as_py() <= high, high - low))
-            loop.process(batch[start : start + INTERVAL_EVERY])
-    return name, *np.mean(asked, axis=0)
+def _without_each_source(name: str, ranked: int) -> tuple:
+    log = load_log(name)
+    whole = _report(log, ranked).recall_at_20
+    losses = []
+    for source in SOURCES:
+        if source == "content" and not log.catalogue:
+            losses.append("")
+        else:
+            recall = _report(log, ranked, {"ranking.without": source}).recall_at_20
+            losses.append(f"{1 - recall / whole:.1%}")
+    return name, *losses
+
+
+def _trained(log: Log, events: pa.Table) -> Recommender:
+    with Recommender() as model:
+        if log.catalogue:
+            described = read_items(log.catalogue, None).events
+            details = list(map(read_details, described["user"].to_pylist()))
+            titles = [each.title for each in details]
+            categories = [each.categories for each in details]
+            model.describe_many(described["item"].to_pylist(), titles, categories)
+        model.learn(events)
+    return model
+
+
+def _rank(answer, item: str) -> float:
+    listed = [each.item for each in answer.items]
+    return listed.index(item) + 1 if item in listed else np.inf
+
+
+def _published_split() -> tuple:
+    """Each click of a later session but its first, from the clicks before it."""
+    log = load_log("diginetica")
+    model = _trained(log, log.events[:DIGINETICA_TRAINING_ROWS])
+    sessions, ranks = {}, []
+    for event in log.events[DIGINETICA_TRAINING_ROWS:].to_pylist():
+        clicks = sessions.setdefault(event["user"], [])
+        if clicks:
+            ranks.append(_rank(model.recommend(n=20, recent=clicks), event["item"]))
+        clicks.append(event["item"])
+    ranks = np.array(ranks)
+    return (
+        "diginetica, the published split",
+        len(ranks),
+        20,
+        np.mean(ranks <= 20),
+        np.mean(1 / ranks),
+    )
+
+
+def _last_event(name: str) -> tuple:
+    """Every event is a click, and each user's last one is held out."""
+    log = load_log(name, published_order=True)
+    clicks = log.events.select(["user", "item", "timestamp"])
+    _, from_the_end = np.unique(rows_of(clicks["user"])[::-1], return_index=True)
+    is_last = np.zeros(len(clicks), np.bool_)
+    is_last[-1 - from_the_end] = True
+    model = _trained(log, clicks.filter(~is_last))
+    held_out = clicks.filter(is_last).to_pylist()
+    ranks = np.array(
+        [_rank(model.recommend(e["user"], repeats=False), e["item"]) for e in held_out]
+    )
+    return f"{name}, last event", len(ranks), 10, np.mean(ranks <= 10), np.mean(1 / ranks)
 
 
 def main() -> None:
-    names = data_option(__doc__, ["ml-100k", "movietweetings", "ml-1m"]).parse_args().data
-    header = "data", "ranker", "Recall@20", "NDCG@20"
-    print_table(header, (row for name in names for row in _ranking(name)))
-    print_table(("data", "coverage", "mean width"), map(_intervals, names))
+    parts = "logs", "sources", "frozen"
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", default=parts, choices=parts)
+    parser.add_argument("--data", nargs="+", default=LOGS, choices=LOGS)
+    parser.add_argument("--ranked", type=int, default=150_000, help="about so many events of a log")
+    arguments = parser.parse_args()
+    if "logs" in arguments.parts:
+        header = (
+            "log",
+            "Recall@20",
+            "±",
+            "NDCG@20",
+            "new items",
+            "first of a visit",
+            "its best baseline",
+        )
+        print_table(header, (_streamed(name, arguments.ranked) for name in arguments.data))
+    if "sources" in arguments.parts:
+        rows = (_without_each_source(name, arguments.ranked) for name in arguments.data)
+        print_table(("loss of recall without", *SOURCES), rows)
+    if "frozen" in arguments.parts:
+        rows = _published_split(), *map(_last_event, ("ml-1m", "amazon-beauty"))
+        print_table(("protocol", "cases", "k", "HR@k", "MRR@k"), rows)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from benchmarks.serving_speed import beside_a_bare_product, beside_an_empty_rout
 
 def main() -> None:
     parts = {
-        "speed": lambda: beside_an_empty_route(arguments.rounds),
+        "speed": lambda: beside_an_empty_route(arguments.rounds, arguments.log),
         "million": lambda: beside_a_bare_product(arguments.requests),
         "freshness": lambda: freshness(arguments.data, arguments.rate, arguments.seconds),
         "growth": growth,
@@ -17,6 +17,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", default=list(parts), choices=parts)
     parser.add_argument("--rounds", type=int, default=5, help="of load, for speed")
+    parser.add_argument("--log", help="whose model is served, in place of a generated one")
     parser.add_argument("--requests", type=int, default=300, help="at a million items")
     parser.add_argument("--data", default="ml-1m", help="streamed while freshness is measured")
     parser.add_argument("--rate", type=int, default=20_000, help="its events a second")

@@ -11,8 +11,10 @@ from pathlib import Path
 import httpx2
 import numpy as np
 
-from benchmarks.common import print_table
+from benchmarks.common import print_table, rows_of
+from benchmarks.logs import load_log
 from benchmarks.serving_models import model_of, running, server_on
+from driftrec import Recommender
 
 USERS = 20_000
 _WRK_SCRIPT = f"""
@@ -39,14 +41,26 @@ def _load(url: str, connections: int, seconds: int, script: Path) -> list[float]
     return figures
 
 
-def beside_an_empty_route(rounds: int, items: int = 10_000) -> None:
+def _model(log: str | None) -> Recommender:
+    """The users of a log are numbered from its end, so that the latest are asked for."""
+    if not log:
+        return model_of(10_000, USERS, 1_000_000)
+    events = load_log(log).events
+    users = rows_of(events["user"])
+    with Recommender() as model:
+        model.learn(users.max() - users, events["item"], events["rating"], events["timestamp"])
+    return model
+
+
+def beside_an_empty_route(rounds: int, log: str | None) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        model_of(items, USERS, 1_000_000).save(state := f"{folder}/state")
+        state = f"{folder}/state"
+        _model(log).save(state)
         (script := Path(folder, "users.lua")).write_text(_WRK_SCRIPT)
         with server_on(state) as ours, running([sys.executable, "-m", __name__]) as empty:
             urls = {
                 "empty FastAPI route": f"{empty}/empty?n=10",
-                f"recommendations, {items:,} items": f"{ours}/v1/recommendations?n=10",
+                f"recommendations, {log or '10,000 items'}": f"{ours}/v1/recommendations?n=10",
             }
             rows = []
             for connections in (16, 1):

@@ -33,7 +33,8 @@ def _rows(brokers: str, name: str, arguments: argparse.Namespace):
             "replay", source(name), "--brokers", brokers, "--topic", topic, "--format", wire, *cut
         )
     start = events(name)[:RIVER_EVENTS]
-    river_settings = 32, *RIVER_BEST[name][1:]  # more factors would slow it a little
+    # More factors would slow it a little. Its rates do not change its pace.
+    river_settings = 32, *RIVER_BEST.get(name, RIVER_BEST["ml-1m"])[1:]
     for label in arguments.settings:
         for wire in arguments.formats:
             runs = []

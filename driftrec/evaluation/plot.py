@@ -103,7 +103,7 @@ def _draw_quality(
 def _draw_tuning(axes: Axes, trace: Trace) -> None:
     """That of the rating learner, if there is one."""
     settings = trace.loop.settings
-    task = next(iter(trace.loop.tuners))
+    task = next(iter(trace.loop.tuners), "rating")
     first_size = (settings.model if task == "rating" else settings.ranking).embedding_size
     decisions = [d for d in trace.decisions if d.task == task]
     across = axes.get_xaxis_transform()

@@ -22,7 +22,7 @@ from driftrec.tables.stored import Stateful, stored
 
 f32 = np.float32
 
-_HIDDEN = 32
+_HIDDEN = 64
 # Rows of a layer, each with a number for every hidden unit. The direct weights fill whole rows.
 _USER = FEATURES
 _OUTPUT = _USER + USER_FEATURES
@@ -37,10 +37,10 @@ _MOST_FROM_ONE_USER = 64
 """Of the kept lists. It bounds one user's say."""
 _REPLAYS = 3
 _RATE = f32(0.1)
-_SQUARES_KEPT = f32(1 - 1e-3)
+_SQUARES_KEPT = f32(1 - 3e-4)
 _CHOSEN_OFFSET = f32(1)
 """It makes the loss care less for the first place, and more for getting into the list."""
-_LEAST_AVERAGING = 1e-3
+_LEAST_AVERAGING = 4e-4
 
 _LIST = np.dtype(
     [

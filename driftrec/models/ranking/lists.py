@@ -56,6 +56,16 @@ class ListCombiner(Combiner):
     centre: Array = stored("centre", columns=FEATURE_COLUMNS)
 
 
+class Uses(NamedTuple):
+    """Which of the sources have a say."""
+
+    covisits: bool
+    trends: bool
+    embedding: bool
+    own: bool
+    content: bool
+
+
 class Tables(NamedTuple):
     """All that makes a list."""
 
@@ -66,25 +76,25 @@ class Tables(NamedTuple):
     content: ContentTables
     network: Network
     shortlist: Shortlist
+    uses: Uses
 
 
 @formula
 def _propose(tables: Tables, subject: Subject, rules: Rules, embedded: Array) -> None:
     """A user's own items have places of their own, so they push no new item off the shortlist."""
     into = tables.shortlist
-    own.propose(subject, rules, into)
-    covisits.propose(tables.covisits, rules, into)
-    shortlist.add_best(
-        into,
-        rules,
-        NEW,
-        tables.trends.active[: trends.active_count(tables.trends)],
-        embedded,
-        embedding.PROPOSALS,
-    )
-    if len(tables.content.documents):
+    uses = tables.uses
+    if uses.own:
+        own.propose(subject, rules, into)
+    if uses.covisits:
+        covisits.propose(tables.covisits, rules, into)
+    if uses.embedding:
+        active = tables.trends.active[: len(embedded)]
+        shortlist.add_best(into, rules, NEW, active, embedded, embedding.PROPOSALS)
+    if uses.content:
         content.propose(tables.content, subject, rules, into)
-    trends.propose(tables.trends, subject, rules, into)
+    if uses.trends:
+        trends.propose(tables.trends, subject, rules, into)
 
 
 @kernel
@@ -108,13 +118,18 @@ def make_list(
                 shortlist.add(into, item)
     else:
         _propose(tables, subject, rules, embedded)
-    covisits.describe(tables.covisits, into.items[: into.size[0]], into.features)
-    trends.describe(tables.trends, subject, into)
-    embedding.describe(tables.embedding, subject, best, into)
-    own.describe(subject, rules, into)
-    if len(tables.content.documents):
-        content.describe(tables.content, subject, into)
+    uses = tables.uses
     own.describe_user(subject, into.user_features)
-    into.user_features[_STRENGTH] = covisits.strength(tables.covisits)
-    trends.describe_user(tables.trends, subject, into.user_features[_STRENGTH + 1 :])
+    if uses.own:
+        own.describe(subject, rules, into)
+    if uses.covisits:
+        covisits.describe(tables.covisits, into.items[: into.size[0]], into.features)
+        into.user_features[_STRENGTH] = covisits.strength(tables.covisits)
+    if uses.embedding:
+        embedding.describe(tables.embedding, subject, best, into)
+    if uses.content:
+        content.describe(tables.content, subject, into)
+    if uses.trends:
+        trends.describe(tables.trends, subject, into)
+        trends.describe_user(tables.trends, subject, into.user_features[_STRENGTH + 1 :])
     combiner.score(tables.network, into)

@@ -12,7 +12,7 @@ from driftrec.models.events import NO_TIME, Events
 from driftrec.models.ranking import history
 from driftrec.models.ranking.embedding.examples import Examples, end_of_block
 from driftrec.models.ranking.embedding.learner import Embedding
-from driftrec.models.ranking.lists import PRIOR, ListCombiner, Tables
+from driftrec.models.ranking.lists import PRIOR, ListCombiner, Tables, Uses
 from driftrec.models.ranking.opinions import Opinions
 from driftrec.models.ranking.profiles import EVENT, Profiles
 from driftrec.models.ranking.ranks import HEAD_LENGTH, LISTED, OUTCOME
@@ -94,6 +94,7 @@ class Ranker(Stateful):
     def view(self) -> Tables:
         """For `make_list`, until the state changes."""
         self._places.grow(self.trends.items.size)
+        uses = Uses(*(name not in self.settings.without for name in Uses._fields))
         return Tables(
             profiles=self.profiles.view(),
             covisits=self.covisits.view(),
@@ -102,6 +103,7 @@ class Ranker(Stateful):
             content=self.content.view(),
             network=self.combiner.view(),
             shortlist=self._shortlist._replace(places=self._places.values),
+            uses=uses._replace(content=uses.content and self.content.has_documents),
         )
 
     def learn(

@@ -1,8 +1,11 @@
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
+from pydantic_settings import NoDecode
 
 from driftrec.models.ranking.embedding.learner import EmbeddingSettings
+
+Source = Literal["covisits", "trends", "embedding", "own", "content"]
 
 
 class RankerSettings(EmbeddingSettings):
@@ -18,6 +21,9 @@ class RankerSettings(EmbeddingSettings):
         description="Whether to list items that the user has had. `auto` lists them as high as "
         "people come back to them, unless they are rated.",
     )
+    without: Annotated[tuple[Source, ...], NoDecode] = Field(
+        (), description="Sources that propose and describe nothing, to measure what they add."
+    )
     score_every: int | None = Field(
         None, ge=1, description="Rank one event in this many. By default all at first, then fewer."
     )
@@ -25,6 +31,11 @@ class RankerSettings(EmbeddingSettings):
     @property
     def of_embedding(self) -> EmbeddingSettings:
         return EmbeddingSettings(**self.model_dump(include=set(EmbeddingSettings.model_fields)))
+
+    @field_validator("without", mode="before")
+    @classmethod
+    def _list_of_names(cls, given: Any) -> Any:
+        return given.replace(",", " ").split() if isinstance(given, str) else given
 
     @field_validator("liked_from", mode="before")
     @classmethod

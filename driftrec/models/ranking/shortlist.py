@@ -13,7 +13,7 @@ from driftrec.models.ranking.rules import Rules, may_list
 from driftrec.tables.rows import VOID, Rows
 
 CONTEXT = 20
-MOST_ITEMS = 256
+MOST_ITEMS = 320
 MOST_ROWS = 16_384
 """Items that a source may choose its proposals from."""
 _BUCKETS = 256

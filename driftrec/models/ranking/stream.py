@@ -11,6 +11,7 @@ from driftrec.models.ranking.lists import Tables, make_list
 from driftrec.models.ranking.profiles import Meaning
 from driftrec.models.ranking.ranks import rank
 from driftrec.models.ranking.rules import Offer, Rules
+from driftrec.models.ranking.seen import Sets
 from driftrec.models.ranking.sources import content, covisits, trends
 from driftrec.models.ranking.sources.content import Titles
 
@@ -69,8 +70,7 @@ def _fetch(tables: Tables, events: Array, index: int) -> None:
 
 
 @formula
-def _rules_for(tables: Tables, stream: Stream, user: int, scale: Any) -> Rules:
-    sets = tables.profiles.sets
+def _rules_for(sets: Sets, stream: Stream, user: int, scale: Any) -> Rules:
     run = arena.span(sets.runs, user)
     return Rules(
         stream.offer,
@@ -82,20 +82,6 @@ def _rules_for(tables: Tables, stream: Stream, user: int, scale: Any) -> Rules:
         stream.nothing,
         stream.nothing,
     )
-
-
-@formula
-def _test(tables: Tables, stream: Stream, step: Step, index: int) -> None:
-    event = step.events[index]
-    number = step.first + index
-    rules = _rules_for(tables, stream, event.user, step.scales[index])
-    make_list(tables, rules, signed(event.user), stream.nothing, stream.nothing, number)
-    if event.is_ranked:
-        head = step.heads[min(index, len(step.heads) - 1)]
-        rank(tables, rules, event, number, step.outcomes[index], head)
-    chosen = tables.shortlist.places[event.item] - 1
-    if event.is_sampled and chosen >= 0:
-        combiner.learn(tables.network, tables.shortlist, chosen, event.user)
 
 
 @formula
@@ -129,7 +115,20 @@ def follow(tables: Tables, stream: Stream, step: Step, start: int, stop: int) ->
         ):
             outcome.is_liked = True
             outcome.opens_visit = profiles.opens_visit(tables.profiles, event)
-            _test(tables, stream, step, index)
+            rules = _rules_for(tables.profiles.sets, stream, event.user, scale)
+            make_list(tables, rules, signed(event.user), stream.nothing, stream.nothing, number)
+            if event.is_ranked:
+                rank(
+                    tables,
+                    rules,
+                    event,
+                    number,
+                    outcome,
+                    step.heads[min(index, len(step.heads) - 1)],
+                )
+            chosen = tables.shortlist.places[event.item] - 1
+            if event.is_sampled and chosen >= 0:
+                combiner.learn(tables.network, tables.shortlist, chosen, event.user)
         meaning = profiles.record(tables.profiles, event, number, scale.liked_from)
         outcome.is_new = meaning.is_new
         outcome.counts = meaning.counts

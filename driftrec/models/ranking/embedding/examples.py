@@ -23,7 +23,7 @@ EXAMPLE = np.dtype(
     ]
 )
 
-BLOCK = 128
+BLOCK = 256
 """The embedding learns this many examples at a time, so that it can fetch their rows ahead."""
 
 _LEAST_POOL, _MOST_POOL = 2**15, 2**20
@@ -43,7 +43,7 @@ class ExampleTables(NamedTuple):
 
 def end_of_block(number: int) -> int:
     """The number after the block that holds event `number`. The first blocks are short."""
-    length = min(1 << max(number.bit_length() - 6, 0), BLOCK)
+    length = min(1 << max(number.bit_length() - 9, 0), BLOCK)
     return (number | (length - 1)) + 1
 
 

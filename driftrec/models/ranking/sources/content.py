@@ -126,7 +126,7 @@ def learn(tables: ContentTables, offer: Offer, titles: Titles, item: int) -> Non
 
 @formula
 def _rarity(tables: ContentTables, term: Any) -> f32:
-    return squash(f32(tables.frequencies[0]) / f32(tables.frequencies[term] + 1))
+    return squash(tables.frequencies[0] + 1) - squash(tables.frequencies[term])
 
 
 @formula
@@ -165,7 +165,7 @@ def propose(tables: ContentTables, subject: Subject, rules: Rules, into: Shortli
     weight = f32(1)
     for item in subject.context[:_PROPOSING_ITEMS]:
         for term in tables.documents[item].terms:
-            if not term:
+            if not term or tables.frequencies[term] > max(tables.frequencies[0] // 16, _KEPT):
                 continue
             say = weight * _rarity(tables, term) ** 2
             ring = postings.slots[arena.span(postings, term)]
@@ -237,6 +237,10 @@ class Content(Arena):
         self._frequencies = Rows(np.int32)
         self._bag = np.zeros((_TERMS, 2), f32)
         self._places = Rows(np.int32)
+
+    @property
+    def has_documents(self) -> bool:
+        return self._documents.size > 0
 
     def make_room_for(self, items: int, has_catalogue: bool) -> None:
         if has_catalogue or self._frequencies.size:

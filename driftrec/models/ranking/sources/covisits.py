@@ -37,7 +37,10 @@ _REACH = 14
 """Steps to each side of an occurrence."""
 _MOST_VISITS = 512
 """Occurrences that one list reads."""
-_NEW_PROPOSALS = 64
+_SECOND_HOPS = 8
+_VISITS_PER_HOP = 32
+"""Where the context leaves visits over, its best co-visited items get them."""
+_NEW_PROPOSALS = 96
 _OWN_PROPOSALS = 32
 
 _OCCURRENCE = np.dtype([("user", np.int32), ("position", np.uint32)], align=True)
@@ -45,61 +48,78 @@ _VISIT = np.dtype(
     [
         ("user", np.int32),
         ("position", np.uint32),
-        ("age", np.int32),  # of the context item
+        ("item", np.int32),
+        ("age", np.int32),  # of the item in the context, or `_HOP`
+        ("weight", f32),
         ("neighbour", np.int32),
     ],
     align=True,
 )
 _NEIGHBOUR = np.dtype(
-    [("user_plus_one", np.int32), ("overlap", f32), ("shared", np.int32)], align=True
+    [
+        ("user_plus_one", np.int32),
+        ("overlap", f32),
+        ("shared", np.int32),  # a bit for each context item
+    ],
+    align=True,
 )
-_NEIGHBOUR_SLOTS = 4096
+_NEIGHBOUR_SLOTS = 4 * _MOST_VISITS
 
 _STEPS = np.arange(-_REACH, _REACH + 1)
 _DISTANCE = np.maximum(abs(_STEPS), 1)
-_AGES = np.arange(CONTEXT)
+_HOP = CONTEXT
+_AGES = np.arange(CONTEXT + 1)
+
+
+def _fading(rate: float) -> Array:
+    return rate**_AGES * (_AGES != _HOP)
+
+
 # For each sum: the weight of a step, that of a context item's age, and its say in proposing.
 _SUMS = {
-    "next": (_STEPS == 1, _AGES == 0, 0.3),
-    "after": ((_STEPS > 0) / _DISTANCE, 0.6**_AGES, 1),
-    "before": ((_STEPS < 0) / _DISTANCE, 0.6**_AGES, 0.5),
-    "near_last": (_DISTANCE**-0.5, _AGES == 0, 0.5),
-    "near_lately": (_DISTANCE**-0.5, 0.75**_AGES, 0.5),
-    "near_any": (_DISTANCE**-0.5, 0.95**_AGES, 1),
-    "adjacent": (1 / _DISTANCE**2, 0.85**_AGES, 0.5),
-    "near_second": (_DISTANCE**-0.5, _AGES == 1, 0),
-    "neighbours": (np.exp(-_DISTANCE / 8), 0.8**_AGES, 1),
-    "close_neighbours": (np.exp(-_DISTANCE / 8), 0.8**_AGES, 0.5),
-    "neighbours_after": ((_STEPS > 0) * np.exp(-_DISTANCE / 3), 0.6**_AGES, 0.5),
-    "similar_users": (_DISTANCE**0.0, 0.95**_AGES, 0.5),
-    "fresh": (_DISTANCE**-0.5, 0.8**_AGES, 0.5),
-    "fresh_after": ((_STEPS > 0) / _DISTANCE, 0.4**_AGES, 0.5),
-    "same_visit": (_DISTANCE**-0.25, 0.85**_AGES, 0.5),
-    "same_time": (_DISTANCE**0.0, 0.9**_AGES, 0),
+    "next": (_STEPS == 1, _fading(0), 0.3),
+    "after": ((_STEPS > 0) / _DISTANCE, _fading(0.6), 1),
+    "before": ((_STEPS < 0) / _DISTANCE, _fading(0.6), 0.5),
+    "near_last": (_DISTANCE**-0.5, _fading(0), 0.5),
+    "near_lately": (_DISTANCE**-0.5, _fading(0.75), 0.5),
+    "near_any": (_DISTANCE**-0.5, _fading(0.95), 1),
+    "adjacent": (_DISTANCE**-2.0, _fading(0.85), 0.5),
+    "second_hop": (_DISTANCE**-0.5, _AGES == _HOP, 1),
+    "neighbours": (np.exp(-_DISTANCE / 8), _fading(0.8), 1),
+    "close_neighbours": (np.exp(-_DISTANCE / 8), _fading(0.8), 0.5),
+    "neighbours_after": ((_STEPS > 0) * np.exp(-_DISTANCE / 3), _fading(0.6), 0.5),
+    "similar_users": (_DISTANCE**0.0, _fading(0.95), 0.5),
+    "fresh": (_DISTANCE**-0.5, _fading(0.8), 0.5),
+    "fresh_after": ((_STEPS > 0) / _DISTANCE, _fading(0.4), 0.5),
+    "same_visit": (_DISTANCE**-0.25, _fading(0.85), 0.5),
+    "same_minute": (_DISTANCE**0.0, _fading(0.9), 0),
 }
-NEAR_LATELY = list(_SUMS).index("near_lately")
-_NEIGHBOURS, _CLOSE, _NEIGHBOURS_AFTER, _SIMILAR, _FRESH, _FRESH_AFTER = range(8, 14)
-_SAME_VISIT, _SAME_TIME = 14, 15
-
 FEATURES = tuple(_SUMS)
 PRIOR = {"after": 1.0, "near_any": 1.0, "neighbours": 1.0, "near_lately": 0.5}
 
-_AGE_WEIGHTS = np.array([ages for _, ages, _ in _SUMS.values()], f32).T.copy()
-_PROPOSING = np.array([say for *_, say in _SUMS.values()], f32)
-_PROPOSING /= _PROPOSING.sum()
-_AGE_SHARES = (0.85**_AGES).astype(f32)
+NEAR_LATELY = FEATURES.index("near_lately")
+_NEIGHBOURS = FEATURES.index("neighbours")
+_CLOSE_NEIGHBOURS = FEATURES.index("close_neighbours")
+_NEIGHBOURS_AFTER = FEATURES.index("neighbours_after")
+_SIMILAR_USERS = FEATURES.index("similar_users")
+_FRESH = FEATURES.index("fresh")
+_FRESH_AFTER = FEATURES.index("fresh_after")
 
 
 def _step_weights() -> Array:
-    """By how far apart in time two events are (the same time, visit, or neither), and by step."""
-    weights = np.array([[steps for steps, *_ in _SUMS.values()]] * 3, f32).transpose(0, 2, 1).copy()
-    weights[1:, :, _SAME_TIME] = 0
-    weights[2, :, _SAME_VISIT] = 0
-    weights[:, _REACH] = 0
+    """By how far apart in time two events are (a minute, a visit, or more), and by step."""
+    by_step = np.array([steps for steps, *_ in _SUMS.values()], f32).T
+    weights = np.stack([by_step] * 3).copy()
+    weights[1:, :, FEATURES.index("same_minute")] = 0
+    weights[2, :, FEATURES.index("same_visit")] = 0
     return weights
 
 
 _STEP_WEIGHTS = _step_weights()
+_AGE_WEIGHTS = np.array([ages for _, ages, _ in _SUMS.values()], f32).T.copy()
+_PROPOSING = np.array([say for *_, say in _SUMS.values()], f32)
+_PROPOSING /= _PROPOSING.sum()
+_AGE_SHARES = _fading(0.85).astype(f32)
 
 
 class CovisitTables(NamedTuple):
@@ -138,32 +158,65 @@ def _find_neighbour(neighbours: Array, user: int) -> int:
 
 
 @formula
-def _gather_visits(tables: CovisitTables, histories: Runs, subject: Subject) -> int:
-    """The latest occurrences of the context, and how much each of their users shares with it."""
+def _add_visits(
+    tables: CovisitTables, user: int, item: int, age: int, weight: f32, count: int, end: int
+) -> int:
+    """Note the item's latest occurrences with other users, from place `count` to at most `end`."""
     occurrences = tables.occurrences
-    count = 0
-    shares_left = _AGE_SHARES[: len(subject.context)].sum()
-    for age, item in enumerate(subject.context):
-        run = occurrences.owners[item]
-        ring = occurrences.slots[arena.span(occurrences, item)]
-        allowed = int((_MOST_VISITS - count) * min(_AGE_SHARES[age] / shares_left, f32(1)))
-        shares_left = max(shares_left - _AGE_SHARES[age], f32(1e-6))
-        rarity = f32(0.85**age / math.log(3 + run.items))
-        for back in range(min(signed(run.items), len(ring), allowed)):
-            occurrence = ring[(signed(run.items) - 1 - back) & (len(ring) - 1)]
-            if occurrence.user == subject.user or occurrence.user == VOID:
-                continue
-            prefetch(histories.owners, occurrence.user)
+    pushed = signed(occurrences.owners[item].items)
+    ring = occurrences.slots[arena.span(occurrences, item)]
+    for back in range(min(pushed, len(ring), end - count)):
+        occurrence = ring[(pushed - 1 - back) & (len(ring) - 1)]
+        if occurrence.user != user and occurrence.user != VOID:
             visit = tables.visits[count]
             visit.user = occurrence.user
             visit.position = occurrence.position
+            visit.item = item
             visit.age = age
+            visit.weight = weight / f32(math.sqrt(min(pushed, KEPT)))
             visit.neighbour = _find_neighbour(tables.neighbours, occurrence.user)
+            count += 1
+    return count
+
+
+@formula
+def _visit_context(tables: CovisitTables, histories: Runs, subject: Subject) -> int:
+    """Returns the number of visits, and notes how much their users share with the context."""
+    count = 0
+    shares_left = _AGE_SHARES[: len(subject.context)].sum()
+    for age, item in enumerate(subject.context):
+        allowed = int((_MOST_VISITS - count) * min(_AGE_SHARES[age] / shares_left, f32(1)))
+        shares_left = max(shares_left - _AGE_SHARES[age], f32(1e-6))
+        first = count
+        count = _add_visits(tables, subject.user, item, age, f32(1), first, first + allowed)
+        rarity = _AGE_SHARES[age] / f32(math.log(3 + tables.occurrences.owners[item].items))
+        for visit in tables.visits[first:count]:
+            prefetch(histories.owners, visit.user)
             neighbour = tables.neighbours[visit.neighbour]
-            if not neighbour.shared >> age & 1:  # a bit for each context item
+            if not neighbour.shared >> age & 1:
                 neighbour.shared |= 1 << age
                 neighbour.overlap += rarity
-            count += 1
+    return count
+
+
+@formula
+def _visit_second_hop(tables: CovisitTables, subject: Subject, count: int) -> int:
+    """After the first `count` visits have been walked. Returns the number of all."""
+    scores = tables.scores[: tables.reached[0]]
+    for index in range(len(scores)):
+        scores[index] = tables.sums[index + 1, NEAR_LATELY]
+    for item in subject.context:
+        if tables.places[item]:
+            scores[tables.places[item] - 1] = 0
+    for _ in range(min(_SECOND_HOPS, (_MOST_VISITS - count) // _VISITS_PER_HOP, len(scores))):
+        best = 0
+        for index in range(len(scores)):
+            best = index if scores[index] > scores[best] else best
+        item = tables.reached[best + 1]
+        count = _add_visits(
+            tables, subject.user, item, _HOP, scores[best], count, count + _VISITS_PER_HOP
+        )
+        scores[best] = 0
     return count
 
 
@@ -177,21 +230,18 @@ def _fetch(histories: Runs, visit: Any) -> None:
 
 @formula
 def _weigh_visit(
-    tables: CovisitTables, subject: Subject, visit: Any, occurred: Any, events: int, rarity: f32
+    tables: CovisitTables, subject: Subject, visit: Any, occurred: Any, events: int
 ) -> Any:
     """What this occurrence adds to each sum, before the weight of a step."""
     weights = tables.vectors[_WEIGHTS]
     lanes = all_lanes()
-    store(weights, 0, lanes + rarity)
+    store(weights, 0, lanes + visit.weight)
     overlap = tables.neighbours[visit.neighbour].overlap
-    cosine = overlap / f32(math.sqrt(f32(events)))
-    freshness = f32(1) / f32(
-        math.sqrt(f32(1) + shortlist.events_since(subject, occurred.number) * f32(2e-3))
-    )
+    elapsed = shortlist.events_since(subject, occurred.number)
     weights[_NEIGHBOURS] = weights[_NEIGHBOURS_AFTER] = overlap * overlap
-    weights[_CLOSE] = f32(4) * overlap * overlap * overlap * overlap
-    weights[_SIMILAR] = cosine
-    weights[_FRESH] = weights[_FRESH_AFTER] = freshness
+    weights[_CLOSE_NEIGHBOURS] = overlap * overlap * overlap * overlap
+    weights[_SIMILAR_USERS] = overlap / f32(math.sqrt(f32(events)))
+    weights[_FRESH] = weights[_FRESH_AFTER] = f32(1) / f32(math.sqrt(f32(500) + elapsed))
     return load(lanes, weights, 0) * load(lanes, _AGE_WEIGHTS[visit.age], 0)
 
 
@@ -201,14 +251,13 @@ def _walk_visit(tables: CovisitTables, histories: Runs, subject: Subject, visit:
     end = signed(histories.owners[visit.user].items)
     position = signed(visit.position)
     mask = len(ring) - 1
-    item = subject.context[visit.age]
+    item = visit.item
     if position < end - len(ring):
         return
     occurred = ring[position & mask]
     if occurred.item != item or not occurred.flags & COUNTED:  # moved by a backfill, or disliked
         return
-    rarity = f32(1) / f32(math.sqrt(f32(min(tables.occurrences.owners[item].items, KEPT))))
-    weights = _weigh_visit(tables, subject, visit, occurred, min(end, len(ring)), rarity)
+    weights = _weigh_visit(tables, subject, visit, occurred, min(end, len(ring)))
     lanes = all_lanes()
     count = tables.reached[0]
     for other in range(max(position - _REACH, end - len(ring), 0), min(position + _REACH + 1, end)):
@@ -232,6 +281,13 @@ def _walk_visit(tables: CovisitTables, histories: Runs, subject: Subject, visit:
 
 
 @routine
+def _walk_visits(tables: CovisitTables, histories: Runs, subject: Subject, visits: Array) -> None:
+    for index in range(len(visits)):
+        _fetch(histories, visits[min(index + 4, len(visits) - 1)])
+        _walk_visit(tables, histories, subject, visits[index])
+
+
+@routine
 def walk(tables: CovisitTables, histories: Runs, subject: Subject) -> None:
     """Sum the co-visits of the context. They stay until the next walk."""
     lanes = all_lanes()
@@ -239,11 +295,13 @@ def walk(tables: CovisitTables, histories: Runs, subject: Subject) -> None:
         tables.places[tables.reached[place]] = 0
         store(tables.sums[place], 0, lanes)
     tables.reached[0] = 0
-    visits = tables.visits[: _gather_visits(tables, histories, subject)]
-    for index in range(len(visits)):
-        _fetch(histories, visits[min(index + 4, len(visits) - 1)])
-        _walk_visit(tables, histories, subject, visits[index])
-    for visit in visits:
+    count = _visit_context(tables, histories, subject)
+    _walk_visits(tables, histories, subject, tables.visits[:count])
+    if count <= _MOST_VISITS - _VISITS_PER_HOP:
+        first = count
+        count = _visit_second_hop(tables, subject, first)
+        _walk_visits(tables, histories, subject, tables.visits[first:count])
+    for visit in tables.visits[:count]:
         neighbour = tables.neighbours[visit.neighbour]
         neighbour.user_plus_one = 0
         neighbour.overlap = 0

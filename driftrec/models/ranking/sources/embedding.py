@@ -15,7 +15,7 @@ from driftrec.tables.rows import VOID
 
 f32 = np.float32
 
-PROPOSALS = 32
+PROPOSALS = 40
 _LOOK_AHEAD = 8
 
 FEATURES = (

@@ -24,7 +24,7 @@ _LIFETIMES = (300.0, 3000.0, 30_000.0)
 ACTIVE = 2048
 """Items that are kept at hand for the sources that cannot look at them all."""
 _CONTESTED = 8
-_PROPOSALS = 16
+_PROPOSALS = 20
 _FAST_BONUS = f32(1.5)
 
 ITEM = np.dtype(
