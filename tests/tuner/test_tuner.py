@@ -69,13 +69,15 @@ def test_tuning_does_no_harm_on_real_data(data_dir):
     assert tuned < 1.001 * untuned
 
 
-def test_tuning_repairs_the_ranker():
-    start = {"task": "ranking", "ranking.learning_rate": 0.004, "ranking.repeats": True}
+def test_tuning_repairs_the_rankers_embedding():
+    """The other sources make up for a bad one, so its loss shows more than the lists do."""
+    start = {"task": "ranking", "ranking.learning_rate": 0.004}
+    stream = clicks(30_000, users=1000)
     tuned, untuned = (
-        run(clicks(30_000), start | {"tuner.enabled": enabled})[0].loop.ranking.recall.windowed.ndcg
-        for enabled in (True, False)
+        run(stream, start | {"tuner.enabled": enabled})[0].loop.ranking for enabled in (True, False)
     )
-    assert tuned > 1.1 * untuned
+    assert tuned._losses.windowed[1] < 0.8 * untuned._losses.windowed[1]
+    assert tuned.recall.windowed.ndcg > 0.98 * untuned.recall.windowed.ndcg
 
 
 def test_it_converges_then_costs_nothing_until_a_drift():
@@ -146,8 +148,15 @@ def test_a_rise_is_flagged_once_and_nothing_else(scale):
     assert 4000 <= alarm < 4010
 
 
+def drifts_of_clicks(users):
+    stream = joined([clicks(80_000, users), clicks(20_000, users, step=17)])
+    return run(stream, {"tuner.enabled": False})[0].loop.drifts
+
+
 def test_a_change_in_clicks_is_a_drift_too():
-    stream = joined([clicks(80_000), clicks(20_000, step=17)])
-    trace, *_ = run(stream, {"ranking.repeats": True, "tuner.enabled": False})
-    (drift,) = trace.loop.drifts
+    (drift,) = drifts_of_clicks(users=1000)
     assert 80_000 < drift <= 100_000
+
+
+def test_users_who_have_had_every_item_still_show_a_drift():
+    assert any(drift > 80_000 for drift in drifts_of_clicks(users=60))

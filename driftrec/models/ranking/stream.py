@@ -93,7 +93,9 @@ def _share(
     position = signed(histories.owners[event.user].items) - 1 - meaning.age
     covisits.learn(tables.covisits, event.item, event.user, position)
     history.fill_context(histories, event.user, meaning.age + 1, example.context)
-    examples.fill(stream.examples, example, event, number, had.slots[arena.span(had, event.user)])
+    # A repeat was chosen among all items. Else whoever has had them all would teach nothing.
+    left_out = had.slots[arena.span(had, event.user)] if meaning.is_new else stream.nothing
+    examples.fill(stream.examples, example, event, number, left_out)
     links = stream.offer.links
     if event.item < len(links) and links[event.item]:
         content.learn(tables.content, stream.offer, stream.titles, event.item)
