@@ -255,6 +255,10 @@ def describe(tables: TrendTables, subject: Subject, into: Shortlist) -> None:
         _compare_with_context(tables, subject, into)
 
 
+_LEAST_ROWS = 2
+"""numba takes a shorter column for a contiguous one, and would compile the kernels again for it."""
+
+
 class Trends(Stateful):
     """The counts of every item, and the active items: the newest and the most liked lately."""
 
@@ -264,12 +268,13 @@ class Trends(Stateful):
 
     def __init__(self) -> None:
         self.items = Rows(ITEM)
+        self.items.reserve(_LEAST_ROWS)
         self._active = Rows(np.int32, size=ACTIVE)
         self._counters = np.zeros(2, np.int64)
 
     @property
     def likes(self) -> Array:
-        return self.items.used["likes"]
+        return self.items.values["likes"][: max(self.items.size, _LEAST_ROWS)]
 
     def view(self) -> TrendTables:
         items, active = self.items, self._active
@@ -278,6 +283,7 @@ class Trends(Stateful):
         )
 
     def restored(self) -> None:
+        self.items.reserve(_LEAST_ROWS)
         self._fill_up()
 
     def forget(self, users: Array, items: Array) -> None:
