@@ -34,7 +34,9 @@ def events_in(cluster, topic, partition=0):
         values = []
         while not (message := eventually(lambda: consumer.consume(1, 0.1))[0]).error():
             values.append(message.value())
-    return Decoder(InputSettings()).decode(values).batch if values else NO_EVENTS
+    decoder = Decoder(InputSettings())
+    # One by one, because a call stops early once it has many events.
+    return joined([NO_EVENTS, *(decoder.decode([value]).batch for value in values)])
 
 
 def first_events(stream, count):
