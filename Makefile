@@ -9,7 +9,7 @@ demo: $(UV)
 	.venv/bin/driftrec demo $(ARGS)
 
 test: dev
-	.venv/bin/pytest $(ARGS)
+	.venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: dev
 	.venv/bin/ruff check

@@ -24,6 +24,9 @@ settings.register_profile(
 settings.load_profile("quick")
 
 EXCUSED_SKIP = re.compile(r"\b(GPU|Docker)\b")
+FIRST = ("tests/system/test_package.py", "tests/cli/", "tests/system/", "")
+"""One worker compiles the installed package's kernels while the other compiles ours. Long tests
+follow, so that both end together."""
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -31,6 +34,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "data_dir" in item.fixturenames:
             item.add_marker("real_data")
+    items.sort(key=lambda item: [item.nodeid.startswith(path) for path in FIRST].index(True))
 
 
 def pytest_sessionfinish(session):
