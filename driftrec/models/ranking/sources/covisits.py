@@ -33,13 +33,14 @@ f32 = np.float32
 
 KEPT = 256
 """Occurrences of each item."""
-_REACH = 14
-"""Steps to each side of an occurrence."""
-_MOST_VISITS = 512
+_MOST_VISITS = 1024
 """Occurrences that one list reads."""
+_FEW_VISITS = 512
+_REACH = 14
+"""Steps to each side of an occurrence. With more than few visits, each gets fewer steps."""
 _SECOND_HOPS = 8
 _VISITS_PER_HOP = 32
-"""Where the context leaves visits over, its best co-visited items get them."""
+"""Where the context has few visits, its best co-visited items get some too."""
 _NEW_PROPOSALS = 96
 _OWN_PROPOSALS = 32
 
@@ -75,40 +76,46 @@ def _fading(rate: float) -> Array:
     return rate**_AGES * (_AGES != _HOP)
 
 
-# For each sum: the weight of a step, that of a context item's age, and its say in proposing.
+# What weighs another user's occurrence: the item's rarity, the user's overlap with the context
+# squared and to the fourth, that overlap over the root of their history's length, or its freshness.
+_RARITY, _OVERLAP, _CLOSENESS, _COSINE, _FRESHNESS = _MEASURES = range(5)
+
+
+class _Sum(NamedTuple):
+    by_step: Array
+    by_age: Array
+    measure: int
+    say: float
+    """In proposing."""
+
+
+_AFTER = _STEPS > 0
 _SUMS = {
-    "next": (_STEPS == 1, _fading(0), 0.3),
-    "after": ((_STEPS > 0) / _DISTANCE, _fading(0.6), 1),
-    "before": ((_STEPS < 0) / _DISTANCE, _fading(0.6), 0.5),
-    "near_last": (_DISTANCE**-0.5, _fading(0), 0.5),
-    "near_lately": (_DISTANCE**-0.5, _fading(0.75), 0.5),
-    "near_any": (_DISTANCE**-0.5, _fading(0.95), 1),
-    "adjacent": (_DISTANCE**-2.0, _fading(0.85), 0.5),
-    "second_hop": (_DISTANCE**-0.5, _AGES == _HOP, 1),
-    "neighbours": (np.exp(-_DISTANCE / 8), _fading(0.8), 1),
-    "close_neighbours": (np.exp(-_DISTANCE / 8), _fading(0.8), 0.5),
-    "neighbours_after": ((_STEPS > 0) * np.exp(-_DISTANCE / 3), _fading(0.6), 0.5),
-    "similar_users": (_DISTANCE**0.0, _fading(0.95), 0.5),
-    "fresh": (_DISTANCE**-0.5, _fading(0.8), 0.5),
-    "fresh_after": ((_STEPS > 0) / _DISTANCE, _fading(0.4), 0.5),
-    "same_visit": (_DISTANCE**-0.25, _fading(0.85), 0.5),
-    "same_minute": (_DISTANCE**0.0, _fading(0.9), 0),
+    "next": _Sum(_STEPS == 1, _fading(0), _RARITY, 0.3),
+    "after": _Sum(_AFTER / _DISTANCE, _fading(0.6), _RARITY, 1),
+    "before": _Sum(~_AFTER / _DISTANCE, _fading(0.6), _RARITY, 0.5),
+    "near_last": _Sum(_DISTANCE**-0.5, _fading(0), _RARITY, 0.5),
+    "near_lately": _Sum(_DISTANCE**-0.5, _fading(0.75), _RARITY, 0.5),
+    "near_any": _Sum(_DISTANCE**-0.5, _fading(0.95), _RARITY, 1),
+    "adjacent": _Sum(_DISTANCE**-2.0, _fading(0.85), _RARITY, 0.5),
+    "second_hop": _Sum(_DISTANCE**-0.5, _AGES == _HOP, _RARITY, 1),
+    "neighbours": _Sum(np.exp(-_DISTANCE / 8), _fading(0.8), _OVERLAP, 1),
+    "close_neighbours": _Sum(np.exp(-_DISTANCE / 8), _fading(0.8), _CLOSENESS, 0.5),
+    "neighbours_after": _Sum(_AFTER * np.exp(-_DISTANCE / 3), _fading(0.6), _OVERLAP, 0.5),
+    "similar_users": _Sum(_DISTANCE**0.0, _fading(0.95), _COSINE, 0.5),
+    "fresh": _Sum(_DISTANCE**-0.5, _fading(0.8), _FRESHNESS, 0.5),
+    "fresh_after": _Sum(_AFTER / _DISTANCE, _fading(0.4), _FRESHNESS, 0.5),
+    "same_visit": _Sum(_DISTANCE**-0.25, _fading(0.85), _RARITY, 0.5),
+    "same_minute": _Sum(_DISTANCE**0.0, _fading(0.9), _RARITY, 0),
 }
 FEATURES = tuple(_SUMS)
 PRIOR = {"after": 1.0, "near_any": 1.0, "neighbours": 1.0, "near_lately": 0.5}
-
 NEAR_LATELY = FEATURES.index("near_lately")
-_NEIGHBOURS = FEATURES.index("neighbours")
-_CLOSE_NEIGHBOURS = FEATURES.index("close_neighbours")
-_NEIGHBOURS_AFTER = FEATURES.index("neighbours_after")
-_SIMILAR_USERS = FEATURES.index("similar_users")
-_FRESH = FEATURES.index("fresh")
-_FRESH_AFTER = FEATURES.index("fresh_after")
 
 
 def _step_weights() -> Array:
     """By how far apart in time two events are (a minute, a visit, or more), and by step."""
-    by_step = np.array([steps for steps, *_ in _SUMS.values()], f32).T
+    by_step = np.array([each.by_step for each in _SUMS.values()], f32).T
     weights = np.stack([by_step] * 3).copy()
     weights[1:, :, FEATURES.index("same_minute")] = 0
     weights[2, :, FEATURES.index("same_visit")] = 0
@@ -116,8 +123,9 @@ def _step_weights() -> Array:
 
 
 _STEP_WEIGHTS = _step_weights()
-_AGE_WEIGHTS = np.array([ages for _, ages, _ in _SUMS.values()], f32).T.copy()
-_PROPOSING = np.array([say for *_, say in _SUMS.values()], f32)
+_AGE_WEIGHTS = np.array([each.by_age for each in _SUMS.values()], f32).T.copy()
+_MEASURED = np.array([[each.measure == m for each in _SUMS.values()] for m in _MEASURES], f32)
+_PROPOSING = np.array([each.say for each in _SUMS.values()], f32)
 _PROPOSING /= _PROPOSING.sum()
 _AGE_SHARES = _fading(0.85).astype(f32)
 
@@ -135,10 +143,8 @@ class CovisitTables(NamedTuple):
     scores: Array
     visits: Array
     neighbours: Array
-    vectors: Array
-
-
-_WEIGHTS, _SCALES = range(2)
+    scales: Array
+    """One over the best of each sum."""
 
 
 @formula
@@ -208,7 +214,7 @@ def _visit_second_hop(tables: CovisitTables, subject: Subject, count: int) -> in
     for item in subject.context:
         if tables.places[item]:
             scores[tables.places[item] - 1] = 0
-    for _ in range(min(_SECOND_HOPS, (_MOST_VISITS - count) // _VISITS_PER_HOP, len(scores))):
+    for _ in range(min(_SECOND_HOPS, (_FEW_VISITS - count) // _VISITS_PER_HOP, len(scores))):
         best = 0
         for index in range(len(scores)):
             best = index if scores[index] > scores[best] else best
@@ -221,10 +227,10 @@ def _visit_second_hop(tables: CovisitTables, subject: Subject, count: int) -> in
 
 
 @formula
-def _fetch(histories: Runs, visit: Any) -> None:
+def _fetch(histories: Runs, visit: Any, reach: int) -> None:
     mask = signed(histories.owners[visit.user].slots) - 1
     start = arena.start_of(histories, visit.user)
-    for step in range(-min(_REACH, mask), min(_REACH, mask) + 1, 4):
+    for step in range(-min(reach, mask), min(reach, mask) + 1, 4):
         prefetch(histories.slots, start + ((signed(visit.position) + step) & mask))
 
 
@@ -233,20 +239,21 @@ def _weigh_visit(
     tables: CovisitTables, subject: Subject, visit: Any, occurred: Any, events: int
 ) -> Any:
     """What this occurrence adds to each sum, before the weight of a step."""
-    weights = tables.vectors[_WEIGHTS]
     lanes = all_lanes()
-    store(weights, 0, lanes + visit.weight)
     overlap = tables.neighbours[visit.neighbour].overlap
     elapsed = shortlist.events_since(subject, occurred.number)
-    weights[_NEIGHBOURS] = weights[_NEIGHBOURS_AFTER] = overlap * overlap
-    weights[_CLOSE_NEIGHBOURS] = overlap * overlap * overlap * overlap
-    weights[_SIMILAR_USERS] = overlap / f32(math.sqrt(f32(events)))
-    weights[_FRESH] = weights[_FRESH_AFTER] = f32(1) / f32(math.sqrt(f32(500) + elapsed))
-    return load(lanes, weights, 0) * load(lanes, _AGE_WEIGHTS[visit.age], 0)
+    weights = load(lanes, _MEASURED[_RARITY], 0) * visit.weight
+    weights += load(lanes, _MEASURED[_OVERLAP], 0) * overlap**2
+    weights += load(lanes, _MEASURED[_CLOSENESS], 0) * overlap**4
+    weights += load(lanes, _MEASURED[_COSINE], 0) * (overlap / math.sqrt(f32(events)))
+    weights += load(lanes, _MEASURED[_FRESHNESS], 0) / math.sqrt(f32(500) + elapsed)
+    return weights * load(lanes, _AGE_WEIGHTS[visit.age], 0)
 
 
 @formula
-def _walk_visit(tables: CovisitTables, histories: Runs, subject: Subject, visit: Any) -> None:
+def _walk_visit(
+    tables: CovisitTables, histories: Runs, subject: Subject, visit: Any, reach: int
+) -> None:
     ring = histories.slots[arena.span(histories, visit.user)]
     end = signed(histories.owners[visit.user].items)
     position = signed(visit.position)
@@ -260,7 +267,7 @@ def _walk_visit(tables: CovisitTables, histories: Runs, subject: Subject, visit:
     weights = _weigh_visit(tables, subject, visit, occurred, min(end, len(ring)))
     lanes = all_lanes()
     count = tables.reached[0]
-    for other in range(max(position - _REACH, end - len(ring), 0), min(position + _REACH + 1, end)):
+    for other in range(max(position - reach, end - len(ring), 0), min(position + reach + 1, end)):
         entry = ring[np.uint64(other & mask)]
         # Without branches, which could not be predicted. The place 0 takes what does not count.
         counts = (entry.flags & COUNTED != 0) & (other != position)
@@ -282,9 +289,10 @@ def _walk_visit(tables: CovisitTables, histories: Runs, subject: Subject, visit:
 
 @routine
 def _walk_visits(tables: CovisitTables, histories: Runs, subject: Subject, visits: Array) -> None:
+    reach = _REACH * _FEW_VISITS // max(len(visits), _FEW_VISITS)
     for index in range(len(visits)):
-        _fetch(histories, visits[min(index + 4, len(visits) - 1)])
-        _walk_visit(tables, histories, subject, visits[index])
+        _fetch(histories, visits[min(index + 6, len(visits) - 1)], reach)
+        _walk_visit(tables, histories, subject, visits[index], reach)
 
 
 @routine
@@ -297,7 +305,7 @@ def walk(tables: CovisitTables, histories: Runs, subject: Subject) -> None:
     tables.reached[0] = 0
     count = _visit_context(tables, histories, subject)
     _walk_visits(tables, histories, subject, tables.visits[:count])
-    if count <= _MOST_VISITS - _VISITS_PER_HOP:
+    if count <= _FEW_VISITS - _VISITS_PER_HOP:
         first = count
         count = _visit_second_hop(tables, subject, first)
         _walk_visits(tables, histories, subject, tables.visits[first:count])
@@ -311,7 +319,7 @@ def walk(tables: CovisitTables, histories: Runs, subject: Subject) -> None:
     for place in range(1, 1 + tables.reached[0]):
         excess = load(lanes, tables.sums[place], 0) - best
         best += if_positive(excess, excess)
-    store(tables.vectors[_SCALES], 0, f32(1) / best)
+    store(tables.scales, 0, f32(1) / best)
 
 
 @formula
@@ -319,7 +327,7 @@ def propose(tables: CovisitTables, rules: Rules, into: Shortlist) -> None:
     """After the user's own items have been proposed."""
     has_own = into.size[0] > 0
     lanes = all_lanes()
-    say = load(lanes, tables.vectors[_SCALES], 0) * load(lanes, _PROPOSING, 0)
+    say = load(lanes, tables.scales, 0) * load(lanes, _PROPOSING, 0)
     items = tables.reached[1 : 1 + tables.reached[0]]
     scores = tables.scores[: len(items)]
     for index in range(len(items)):
@@ -333,7 +341,7 @@ def propose(tables: CovisitTables, rules: Rules, into: Shortlist) -> None:
 def describe(tables: CovisitTables, items: Array, features: Array) -> None:
     """Each sum as the root of its share of the best one."""
     lanes = all_lanes()
-    scales = load(lanes, tables.vectors[_SCALES], 0)
+    scales = load(lanes, tables.scales, 0)
     for index, item in enumerate(items):
         sums = load(lanes, tables.sums[tables.places[item]], 0)
         store(features[index], shortlist.COVISITS, root(sums * scales))
@@ -342,7 +350,7 @@ def describe(tables: CovisitTables, items: Array, features: Array) -> None:
 @formula
 def strength(tables: CovisitTables) -> f32:
     """How much evidence the walk found for its best item."""
-    return squash(f32(16) / tables.vectors[_SCALES, NEAR_LATELY])
+    return squash(f32(16) / tables.scales[NEAR_LATELY])
 
 
 @kernel
@@ -365,7 +373,7 @@ class Covisits(Arena):
 
     def __init__(self) -> None:
         super().__init__(_OCCURRENCE, 4)
-        most_reached = 2 + _MOST_VISITS * 2 * _REACH
+        most_reached = 2 + _FEW_VISITS * 2 * _REACH
         self._places = Rows(np.int32)
         self._scratch = (
             np.zeros(most_reached, np.int32),
@@ -373,7 +381,7 @@ class Covisits(Arena):
             np.zeros(most_reached, f32),
             np.zeros(_MOST_VISITS, _VISIT),
             np.zeros(_NEIGHBOUR_SLOTS, _NEIGHBOUR),
-            Rows(f32, LANES, size=2).values,
+            np.zeros(LANES, f32),
         )
 
     def view(self) -> CovisitTables:
