@@ -22,7 +22,7 @@ from driftrec.tables.stored import Stateful, stored
 
 f32 = np.float32
 
-_HIDDEN = 64
+_HIDDEN = 4 * LANES
 # Rows of a layer, each with a number for every hidden unit. The direct weights fill whole rows.
 _USER = FEATURES
 _OUTPUT = _USER + USER_FEATURES
@@ -74,24 +74,38 @@ _LISTS, _STEPS = range(2)
 
 
 @formula
-def _weighted_sum(lanes: Lanes, start: Lanes, rows: Array, unit: int, inputs: Array) -> Lanes:
-    first, second, third, fourth = start, lanes, lanes, lanes  # so that no sum waits for another
-    for row in range(0, len(inputs), 4):
-        at = row * _HIDDEN + unit
-        first += load(lanes, rows, at) * inputs[np.uint32(row)]
-        second += load(lanes, rows, at + _HIDDEN) * inputs[np.uint32(row + 1)]
-        third += load(lanes, rows, at + 2 * _HIDDEN) * inputs[np.uint32(row + 2)]
-        fourth += load(lanes, rows, at + 3 * _HIDDEN) * inputs[np.uint32(row + 3)]
-    return (first + second) + (third + fourth)
+def _weigh_inputs(lanes: Lanes, rows: Array, inputs: Array, sums: Array) -> None:
+    """Add to the sums of all hidden units, which stay in four registers meanwhile."""
+    first = load(lanes, sums, 0)
+    second = load(lanes, sums, LANES)
+    third = load(lanes, sums, 2 * LANES)
+    fourth = load(lanes, sums, 3 * LANES)
+    for row in range(np.uint32(len(inputs))):
+        at = row * _HIDDEN
+        first += load(lanes, rows, at) * inputs[row]
+        second += load(lanes, rows, at + LANES) * inputs[row]
+        third += load(lanes, rows, at + 2 * LANES) * inputs[row]
+        fourth += load(lanes, rows, at + 3 * LANES) * inputs[row]
+    store(sums, 0, first)
+    store(sums, LANES, second)
+    store(sums, 2 * LANES, third)
+    store(sums, 3 * LANES, fourth)
 
 
-@formula
+@routine
 def _forward(weights: Array, user: Array, features: Array, hidden: Array, scores: Array) -> None:
+    """The last row of `hidden` takes the user's part, which all the items share."""
     lanes = all_lanes()
+    shared = hidden[len(hidden) - 1]
     for unit in range(0, _HIDDEN, LANES):
-        shared = _weighted_sum(lanes, lanes, weights[_USER * _HIDDEN :], unit, user[:USER_FEATURES])
-        for index in range(len(scores)):
-            sums = _weighted_sum(lanes, shared, weights, unit, features[index][:FEATURES])
+        store(shared, unit, lanes)
+    _weigh_inputs(lanes, weights[_USER * _HIDDEN :], user, shared)
+    for index in range(len(scores)):
+        for unit in range(0, _HIDDEN, LANES):
+            store(hidden[index], unit, load(lanes, shared, unit))
+        _weigh_inputs(lanes, weights, features[index], hidden[index])
+        for unit in range(0, _HIDDEN, LANES):
+            sums = load(lanes, hidden[index], unit)
             store(hidden[index], unit, if_positive(sums, sums))
     for index in range(len(scores)):
         score = lanes
@@ -294,7 +308,7 @@ class Combiner(Stateful):
         self._key = key
         self._scratch = (
             Rows(f32, _SIZE, size=1).values[0],
-            Rows(f32, _HIDDEN, size=most_items).values,
+            Rows(f32, _HIDDEN, size=most_items + 1).values,
             np.zeros(most_items, f32),
         )
 
