@@ -57,7 +57,8 @@ def test_a_cut_is_noticed_and_a_mere_change_of_leader_is_not(
 
     marked = "--topic", f"{topic}-marked", "--state", tmp_path / "marked"
     cluster.ensure_topic(marked[1])
-    producer = cluster.client(Producer, {"transactional.id": topic}, {})
+    patient = {"transaction.timeout.ms": 900_000}  # it stays open until the end
+    producer = cluster.client(Producer, {"transactional.id": topic}, patient)
     producer.init_transactions()
     producer.begin_transaction()
     producer.produce(marked[1], json.dumps(events(1)[0]))

@@ -276,7 +276,7 @@ def test_bad_json_lines_are_counted(read):
         (gzip.compress(b"a.csv".ljust(257, b"\0") + b"ustar"), "tar archive"),
         (zipped({"xl/workbook.xml": ""}), "Save the sheet as CSV"),
     ],
-    ids=lambda value: repr(value[:20]),
+    ids=lambda value: "bytes" if isinstance(value, bytes) else value[:20],  # archives hold the time
 )
 def test_an_unreadable_file_gives_one_short_line(read, content, message):
     with pytest.raises(DriftrecError, match=message) as raised:
