@@ -24,7 +24,8 @@ from driftrec.events.details import Details, detail_events
 from driftrec.events.validity import mark_bad_details
 from driftrec.events.wire import arrow
 from driftrec.events.wire.decoder import Decoder
-from driftrec.loop.prequential import Loop, warm_up
+from driftrec.loop.prequential import Loop
+from driftrec.loop.warm_up import warm_up
 from driftrec.settings import make_settings
 from infra.services import LocalRegistry
 

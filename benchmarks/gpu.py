@@ -106,7 +106,7 @@ def compare_candidates(events: Array, candidates: list[KalmanSettings]) -> str:
 
 def whole_runs(tables: dict[str, pa.Table]) -> None:
     from benchmarks.common import print_table, run_loop
-    from driftrec.loop.prequential import warm_up
+    from driftrec.loop.warm_up import warm_up
     from driftrec.settings import make_settings
 
     def run(name: str, device: str, tuning: bool) -> tuple[object, ...]:

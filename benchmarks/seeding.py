@@ -9,8 +9,9 @@ from tempfile import TemporaryDirectory
 import pyarrow as pa
 
 from benchmarks.common import events, print_table
-from driftrec.loop.prequential import Loop, warm_up
+from driftrec.loop.prequential import Loop
 from driftrec.loop.report import make_report
+from driftrec.loop.warm_up import warm_up
 from driftrec.search_offline.search import run_search
 from driftrec.seeding import new_loop
 from driftrec.settings import Settings, load_settings

@@ -82,7 +82,7 @@ def demo(
         fitting_rate = (source.total or math.inf) / _SECONDS_FOR_A_FILE
         rate = min(max(fitting_rate, _SLOWEST_RATE), _FASTEST_RATE)
     logging.getLogger("driftrec").setLevel(logging.WARNING)
-    console.print("Starting. The first time, compiling the learners takes about half a minute.")
+    console.print("Starting. The first time, compiling the learners takes about a minute.")
     with ExitStack() as stack:
         state = stack.enter_context(TemporaryDirectory(prefix="driftrec-demo-"))
         cluster = EmbeddedCluster()

@@ -22,8 +22,9 @@ from driftrec.errors import DriftrecError, RefusedError, UnavailableError
 from driftrec.events.wire.decoder import Decoder
 from driftrec.kafka.cluster import Cluster
 from driftrec.loop.news import News
-from driftrec.loop.prequential import Loop, warm_up
+from driftrec.loop.prequential import Loop
 from driftrec.loop.report import Report, make_report
+from driftrec.loop.warm_up import warm_up
 from driftrec.settings import Settings
 from driftrec.state.compatibility import check_topic, recorded_settings, resumed_settings
 from driftrec.state.root import SavedState, StateFollower

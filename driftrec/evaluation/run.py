@@ -16,8 +16,8 @@ from driftrec.events.frames import to_batch
 from driftrec.events.meaning import Meanings
 from driftrec.files.items import read_items
 from driftrec.files.predictions import PredictionWriter
-from driftrec.loop.prequential import warm_up
 from driftrec.loop.report import Report, make_report
+from driftrec.loop.warm_up import warm_up
 from driftrec.seeding import new_loop
 from driftrec.settings import Settings, make_settings
 from driftrec.sources import open_source

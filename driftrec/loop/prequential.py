@@ -1,8 +1,6 @@
 """The prequential loop: predict each event, score it, then learn from it. It does no I/O."""
 
-import importlib
 from collections.abc import Iterable
-from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,7 +10,7 @@ import pyarrow as pa
 
 from driftrec.compute.ahead import one_ahead
 from driftrec.compute.jit import Array
-from driftrec.events.batch import Batch, Kind, make_batch, numbers
+from driftrec.events.batch import Batch, Kind, numbers
 from driftrec.events.meaning import Meanings
 from driftrec.events.validity import find_faults
 from driftrec.loop.catalogue import Catalogue
@@ -344,12 +342,3 @@ class Loop(Stateful):
         for tuner in self.tuners.values():
             tuner.notice_drift()
         self._news.drifts.append(number)
-
-
-def warm_up(settings: LoopSettings) -> None:
-    """Load the kernels and libraries that a stream will need, so that no event waits for them."""
-    ids = np.arange(400).astype(str)  # enough to make the id tables grow
-    hurried = settings.tuner.model_copy(update={"first_window": 64, "allowance": 512, "budget": 0})
-    with closing(Loop(settings.model_copy(update={"tuner": hurried}))) as loop:
-        loop.process(make_batch(ids, ids, np.arange(400.0)))
-    importlib.import_module("river.drift")

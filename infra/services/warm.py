@@ -9,7 +9,7 @@ from pathlib import Path
 
 import driftrec.consumers.probes  # noqa: F401
 from driftrec.cli import main
-from driftrec.loop.prequential import warm_up
+from driftrec.loop.warm_up import warm_up
 from driftrec.settings import make_settings
 
 

@@ -155,8 +155,7 @@ class Ranker(Stateful):
         )
 
     def forget(self, users: Array, items: Array) -> None:
-        for user in users.tolist():
-            self.covisits.forget_user(user, self.profiles.seen.of(user)[0])
+        self.covisits.forget_users(users, self.profiles.seen)
         super().forget(users, items)
 
     def _as_set(self, scales: Array) -> Array:

@@ -19,6 +19,9 @@ MISSED = 0
 MODELS = ("driftrec", "popular", "trending", "own_items", "covisits")
 DRIFTREC, POPULAR, _TRENDING, _OWN_ITEMS, _COVISITS = range(len(MODELS))
 
+_LEAST_SUM = np.float32(1e-30)
+"""An item that only the second hop has reached is no co-visit."""
+
 OUTCOME = np.dtype(
     [
         ("is_liked", np.bool_),
@@ -97,8 +100,10 @@ def _rank_baselines(tables: Tables, rules: Rules, event: Any, number: int, outco
     places = tables.covisits.places
     sums = tables.covisits.sums[:, covisits.NEAR_LATELY]
     reached = tables.covisits.reached[1 : 1 + tables.covisits.reached[0]]
-    better, new_better = _count_better(rules, reached, sums[1:], sums[places[chosen]], chosen, none)
-    if not places[chosen] and new_better < LIST_LENGTH:
+    own_sum = sums[places[chosen]]
+    mark = max(own_sum, _LEAST_SUM)
+    better, new_better = _count_better(rules, reached, sums[1:], mark, chosen, none)
+    if not own_sum and new_better < LIST_LENGTH:
         more, new_more = _count_better(rules, active, scores, trend, chosen, places)
         better += more
         new_better += new_more

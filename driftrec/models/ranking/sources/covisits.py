@@ -25,7 +25,22 @@ from driftrec.models.ranking import arena, shortlist
 from driftrec.models.ranking.arena import Arena, Runs
 from driftrec.models.ranking.history import COUNTED, VISIT_GAP
 from driftrec.models.ranking.rules import NEW, OWN, Rules
-from driftrec.models.ranking.shortlist import CONTEXT, Shortlist, Subject, squash
+from driftrec.models.ranking.shortlist import Shortlist, Subject, squash
+from driftrec.models.ranking.sources.covisit_sums import (
+    AGE_WEIGHTS,
+    CLOSENESS,
+    COSINE,
+    FRESHNESS,
+    HOP,
+    MEASURED,
+    OVERLAP,
+    PROPOSING,
+    RARITY,
+    REACH,
+    STEP_WEIGHTS,
+    SUMS,
+    fading,
+)
 from driftrec.tables.rows import VOID, Rows
 from driftrec.tables.stored import stored
 
@@ -36,8 +51,6 @@ KEPT = 256
 _MOST_VISITS = 1024
 """Occurrences that one list reads."""
 _FEW_VISITS = 512
-_REACH = 14
-"""Steps to each side of an occurrence. With more than few visits, each gets fewer steps."""
 _SECOND_HOPS = 8
 _VISITS_PER_HOP = 32
 """Where the context has few visits, its best co-visited items get some too."""
@@ -50,7 +63,7 @@ _VISIT = np.dtype(
         ("user", np.int32),
         ("position", np.uint32),
         ("item", np.int32),
-        ("age", np.int32),  # of the item in the context, or `_HOP`
+        ("age", np.int32),  # of the item in the context, or `HOP`
         ("weight", f32),
         ("neighbour", np.int32),
     ],
@@ -66,68 +79,12 @@ _NEIGHBOUR = np.dtype(
 )
 _NEIGHBOUR_SLOTS = 4 * _MOST_VISITS
 
-_STEPS = np.arange(-_REACH, _REACH + 1)
-_DISTANCE = np.maximum(abs(_STEPS), 1)
-_HOP = CONTEXT
-_AGES = np.arange(CONTEXT + 1)
-
-
-def _fading(rate: float) -> Array:
-    return rate**_AGES * (_AGES != _HOP)
-
-
-# What weighs another user's occurrence: the item's rarity, the user's overlap with the context
-# squared and to the fourth, that overlap over the root of their history's length, or its freshness.
-_RARITY, _OVERLAP, _CLOSENESS, _COSINE, _FRESHNESS = _MEASURES = range(5)
-
-
-class _Sum(NamedTuple):
-    by_step: Array
-    by_age: Array
-    measure: int
-    say: float
-    """In proposing."""
-
-
-_AFTER = _STEPS > 0
-_SUMS = {
-    "next": _Sum(_STEPS == 1, _fading(0), _RARITY, 0.3),
-    "after": _Sum(_AFTER / _DISTANCE, _fading(0.6), _RARITY, 1),
-    "before": _Sum(~_AFTER / _DISTANCE, _fading(0.6), _RARITY, 0.5),
-    "near_last": _Sum(_DISTANCE**-0.5, _fading(0), _RARITY, 0.5),
-    "near_lately": _Sum(_DISTANCE**-0.5, _fading(0.75), _RARITY, 0.5),
-    "near_any": _Sum(_DISTANCE**-0.5, _fading(0.95), _RARITY, 1),
-    "adjacent": _Sum(_DISTANCE**-2.0, _fading(0.85), _RARITY, 0.5),
-    "second_hop": _Sum(_DISTANCE**-0.5, _AGES == _HOP, _RARITY, 1),
-    "neighbours": _Sum(np.exp(-_DISTANCE / 8), _fading(0.8), _OVERLAP, 1),
-    "close_neighbours": _Sum(np.exp(-_DISTANCE / 8), _fading(0.8), _CLOSENESS, 0.5),
-    "neighbours_after": _Sum(_AFTER * np.exp(-_DISTANCE / 3), _fading(0.6), _OVERLAP, 0.5),
-    "similar_users": _Sum(_DISTANCE**0.0, _fading(0.95), _COSINE, 0.5),
-    "fresh": _Sum(_DISTANCE**-0.5, _fading(0.8), _FRESHNESS, 0.5),
-    "fresh_after": _Sum(_AFTER / _DISTANCE, _fading(0.4), _FRESHNESS, 0.5),
-    "same_visit": _Sum(_DISTANCE**-0.25, _fading(0.85), _RARITY, 0.5),
-    "same_minute": _Sum(_DISTANCE**0.0, _fading(0.9), _RARITY, 0),
-}
-FEATURES = tuple(_SUMS)
+FEATURES = tuple(SUMS)
 PRIOR = {"after": 1.0, "near_any": 1.0, "neighbours": 1.0, "near_lately": 0.5}
 NEAR_LATELY = FEATURES.index("near_lately")
 
-
-def _step_weights() -> Array:
-    """By how far apart in time two events are (a minute, a visit, or more), and by step."""
-    by_step = np.array([each.by_step for each in _SUMS.values()], f32).T
-    weights = np.stack([by_step] * 3).copy()
-    weights[1:, :, FEATURES.index("same_minute")] = 0
-    weights[2, :, FEATURES.index("same_visit")] = 0
-    return weights
-
-
-_STEP_WEIGHTS = _step_weights()
-_AGE_WEIGHTS = np.array([each.by_age for each in _SUMS.values()], f32).T.copy()
-_MEASURED = np.array([[each.measure == m for each in _SUMS.values()] for m in _MEASURES], f32)
-_PROPOSING = np.array([each.say for each in _SUMS.values()], f32)
-_PROPOSING /= _PROPOSING.sum()
-_AGE_SHARES = _fading(0.85).astype(f32)
+_AGE_SHARES = fading(0.85).astype(f32)
+"""Of the visits, for each context item."""
 
 
 class CovisitTables(NamedTuple):
@@ -220,7 +177,7 @@ def _visit_second_hop(tables: CovisitTables, subject: Subject, count: int) -> in
             best = index if scores[index] > scores[best] else best
         item = tables.reached[best + 1]
         count = _add_visits(
-            tables, subject.user, item, _HOP, scores[best], count, count + _VISITS_PER_HOP
+            tables, subject.user, item, HOP, scores[best], count, count + _VISITS_PER_HOP
         )
         scores[best] = 0
     return count
@@ -242,12 +199,12 @@ def _weigh_visit(
     lanes = all_lanes()
     overlap = tables.neighbours[visit.neighbour].overlap
     elapsed = shortlist.events_since(subject, occurred.number)
-    weights = load(lanes, _MEASURED[_RARITY], 0) * visit.weight
-    weights += load(lanes, _MEASURED[_OVERLAP], 0) * overlap**2
-    weights += load(lanes, _MEASURED[_CLOSENESS], 0) * overlap**4
-    weights += load(lanes, _MEASURED[_COSINE], 0) * (overlap / math.sqrt(f32(events)))
-    weights += load(lanes, _MEASURED[_FRESHNESS], 0) / math.sqrt(f32(500) + elapsed)
-    return weights * load(lanes, _AGE_WEIGHTS[visit.age], 0)
+    weights = load(lanes, MEASURED[RARITY], 0) * visit.weight
+    weights += load(lanes, MEASURED[OVERLAP], 0) * overlap**2
+    weights += load(lanes, MEASURED[CLOSENESS], 0) * overlap**4
+    weights += load(lanes, MEASURED[COSINE], 0) * (overlap / math.sqrt(f32(events)))
+    weights += load(lanes, MEASURED[FRESHNESS], 0) / math.sqrt(f32(500) + elapsed)
+    return weights * load(lanes, AGE_WEIGHTS[visit.age], 0)
 
 
 @formula
@@ -279,8 +236,8 @@ def _walk_visit(
         place += is_first * count
         tables.places[row] = place
         gap = abs(signed(entry.time) - signed(occurred.time))
-        step = _STEP_WEIGHTS[
-            np.uint32((gap > 60) + (gap > VISIT_GAP)), np.uint32(other - position + _REACH)
+        step = STEP_WEIGHTS[
+            np.uint32((gap > 60) + (gap > VISIT_GAP)), np.uint32(other - position + REACH)
         ]
         sums = tables.sums[np.uint64(place * counts)]
         store(sums, 0, load(lanes, sums, 0) + weights * load(lanes, step, 0))
@@ -289,7 +246,7 @@ def _walk_visit(
 
 @routine
 def _walk_visits(tables: CovisitTables, histories: Runs, subject: Subject, visits: Array) -> None:
-    reach = _REACH * _FEW_VISITS // max(len(visits), _FEW_VISITS)
+    reach = REACH * _FEW_VISITS // max(len(visits), _FEW_VISITS)
     for index in range(len(visits)):
         _fetch(histories, visits[min(index + 6, len(visits) - 1)], reach)
         _walk_visit(tables, histories, subject, visits[index], reach)
@@ -327,7 +284,7 @@ def propose(tables: CovisitTables, rules: Rules, into: Shortlist) -> None:
     """After the user's own items have been proposed."""
     has_own = into.size[0] > 0
     lanes = all_lanes()
-    say = load(lanes, tables.scales, 0) * load(lanes, _PROPOSING, 0)
+    say = load(lanes, tables.scales, 0) * load(lanes, PROPOSING, 0)
     items = tables.reached[1 : 1 + tables.reached[0]]
     scores = tables.scores[: len(items)]
     for index in range(len(items)):
@@ -353,17 +310,23 @@ def strength(tables: CovisitTables) -> f32:
     return squash(f32(16) / tables.scales[NEAR_LATELY])
 
 
+@formula
+def _take_out(occurrences: Runs, item: int, user: int) -> None:
+    run = arena.span(occurrences, item)
+    held = min(signed(occurrences.owners[item].items), run.stop - run.start)
+    for slot in range(run.start, run.start + held):
+        if occurrences.slots[slot].user == user:
+            occurrences.slots[slot].user = VOID
+            occurrences.slots[slot].position = 0
+            arena.touch(occurrences, slot)
+
+
 @kernel
-def _forget_user(occurrences: Runs, user: int, had: Array) -> None:
-    for item_plus_one in had:
-        if item_plus_one:
-            run = arena.span(occurrences, item_plus_one - 1)
-            held = min(signed(occurrences.owners[item_plus_one - 1].items), run.stop - run.start)
-            for slot in range(run.start, run.start + held):
-                if occurrences.slots[slot].user == user:
-                    occurrences.slots[slot].user = VOID
-                    occurrences.slots[slot].position = 0
-                    arena.touch(occurrences, slot)
+def _forget_users(occurrences: Runs, had: Runs, users: Array) -> None:
+    for user in users:
+        for item_plus_one in had.slots[arena.span(had, user)]:
+            if item_plus_one:
+                _take_out(occurrences, item_plus_one - 1, user)
 
 
 class Covisits(Arena):
@@ -373,7 +336,7 @@ class Covisits(Arena):
 
     def __init__(self) -> None:
         super().__init__(_OCCURRENCE, 4)
-        most_reached = 2 + _FEW_VISITS * 2 * _REACH
+        most_reached = 2 + _FEW_VISITS * 2 * REACH
         self._places = Rows(np.int32)
         self._scratch = (
             np.zeros(most_reached, np.int32),
@@ -388,9 +351,9 @@ class Covisits(Arena):
         self._places.grow(self.owners.size)
         return CovisitTables(self.runs(), self._places.values, *self._scratch)
 
-    def forget_user(self, user: int, had: Array) -> None:
-        """Take a user out of the items in their part of `Seen`."""
-        _forget_user(self.runs(), user, had)
+    def forget_users(self, users: Array, seen: Arena) -> None:
+        """Take them out of the items that they have had, while `seen` still knows which."""
+        _forget_users(self.runs(), seen.runs(), users[users < seen.owners.size].astype(np.int64))
 
     def forget(self, users: Array, items: Array) -> None:
         self.free_runs(items)
