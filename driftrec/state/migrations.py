@@ -39,6 +39,11 @@ class Migration:
     def settings(stored: dict[str, Any]) -> dict[str, Any]:
         return stored
 
+    @staticmethod
+    def erasures(stored: list[tuple[int, int]]) -> list[tuple[int, int]]:
+        """The tombstones in a manifest."""
+        return stored
+
 
 class _From1(Migration):
     """Format 1 recorded no schema, and had a ranker with one source."""
@@ -66,6 +71,12 @@ class _From1(Migration):
         """It does not say which values were given, so the old defaults become the new ones."""
         old_defaults = {"ranking.liked_from": None, "ranking.repeats": False}
         return stored | {name: "auto" for name, old in old_defaults.items() if stored[name] is old}
+
+    @staticmethod
+    def erasures(stored: list[tuple[int, int]]) -> list[tuple[int, int]]:
+        ring = np.array(stored, TOMBSTONE)
+        ring["digest"] = one_way(ring["digest"])
+        return ring.tolist()
 
     def convert(self, part: Part) -> Iterable[Part]:
         if isinstance(part, SomeRows) and part.path == "loop.tombstones.ring":
@@ -104,4 +115,9 @@ class Migrator:
     def settings(self, stored: dict[str, Any]) -> dict[str, Any]:
         for step in self._steps:
             stored = step.settings(stored)
+        return stored
+
+    def erasures(self, stored: list[tuple[int, int]]) -> list[tuple[int, int]]:
+        for step in self._steps:
+            stored = step.erasures(stored)
         return stored

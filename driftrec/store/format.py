@@ -12,13 +12,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
-import numpy as np
 
 from driftrec.errors import DriftrecError
 from driftrec.store.blobs import Blobs
 from driftrec.store.parts import Part
 from driftrec.store.schema import IncompatibleError, Schema
-from driftrec.tables.ids import one_way
 
 VERSION = 2
 MANIFESTS = ("manifest", "manifest-copy")
@@ -56,18 +54,9 @@ class Manifest(msgspec.Struct, kw_only=True):
     chain_bytes: int = 0
     """What the current chain counts as, for compaction."""
     saved_at: float = 0
-    erasures: list[tuple[int, int]] = msgspec.field(default=[], name="tombstones")
+    erasures: list[tuple[int, int]] = []
     """Tombstones of the users who may still be found in stored pieces."""
     erasing_since: float | None = None
-    fingerprinted: list[tuple[int, int]] = msgspec.field(default=[], name="erasures")
-    """Format 1's `erasures`, which showed short ids. They are converted as they are read."""
-
-    def __post_init__(self) -> None:
-        if self.fingerprinted:
-            fingerprints, times = zip(*self.fingerprinted, strict=True)
-            digests = one_way(np.array(fingerprints, np.uint64)).tolist()
-            self.erasures = list(zip(digests, times, strict=True))
-            self.fingerprinted = []
 
     @property
     def last(self) -> int:

@@ -57,6 +57,8 @@ class Migrator(Protocol):
 
     def parts(self, parts: list[Part]) -> list[Part]: ...
 
+    def erasures(self, stored: list[tuple[int, int]]) -> list[tuple[int, int]]: ...
+
     def is_added(self, path: str) -> bool:
         """Whether the chain's format did not have this path."""
 
@@ -134,7 +136,7 @@ class Follower(Generic[Root]):
         is still a whole checkpoint, and a later poll goes on from there.
         """
         before = self.root, self._stamp
-        while (manifest := read_manifest(self._blobs)) and not self._reach(manifest):
+        while (manifest := self._read_manifest()) and not self._reach(manifest):
             pass
         if manifest:
             self.manifest = replace(manifest, saved_at=self._saved_at)
@@ -142,6 +144,12 @@ class Follower(Generic[Root]):
 
     def repair(self, root: Root, manifest: Manifest) -> None:
         """Called on an older checkpoint that stands in for a damaged one, before it is used."""
+
+    def _read_manifest(self) -> Manifest | None:
+        manifest = read_manifest(self._blobs)
+        if manifest:
+            manifest.erasures = self._make_migrator(manifest.format).erasures(manifest.erasures)
+        return manifest
 
     def _reach(self, manifest: Manifest) -> bool:
         """False if the writer has meanwhile removed the pieces that this manifest names."""

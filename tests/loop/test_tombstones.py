@@ -12,8 +12,8 @@ from driftrec.loop.prequential import Loop
 from driftrec.loop.seeded.prefix import Prefix
 from driftrec.loop.tombstones import Tombstones, digests
 from driftrec.settings import make_settings
+from driftrec.state.root import load_newest
 from driftrec.store.blobs import open_blobs
-from driftrec.store.loading import read_manifest
 from driftrec.store.parts import Changes, Update, announce_restored, digest
 from driftrec.tables.ids import fingerprints
 from driftrec.tables.stored import all_tables
@@ -53,7 +53,7 @@ def test_nor_do_the_events_that_a_seed_expects():
 
 def test_released_tombstones_are_converted_in_the_ring_and_the_manifest(tmp_path):
     state = unpack("ratings", tmp_path) / "state"
-    ((noted, _),) = read_manifest(open_blobs(state)).erasures
+    ((noted, _),) = load_newest(open_blobs(state))[0].erasures
     assert noted == digests(pa.array([ERASED_LATER])).item()
     with driftrec.Recommender.load(state) as model:
         loop = model._state.loop
