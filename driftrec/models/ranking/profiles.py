@@ -144,10 +144,17 @@ def _supersede(histories: Runs, event: Any, age: int, is_liked: bool) -> None:
 
 
 @formula
+def _has_later_entry(histories: Runs, event: Any, time: Any) -> bool:
+    age = history.age_of(histories, event.user, event.item, 0)
+    slot = history.slot_at(histories, event.user, age)
+    return age < history.LENGTH and histories.slots[slot].time > time
+
+
+@formula
 def record(profiles: ProfileTables, event: Any, number: int, liked_from: Any) -> Meaning:
     sets, histories, clock = profiles
     user = event.user
-    time = signed(event.time) if event.time else clock[NOW]
+    time = signed(event.time) if event.time else max(clock[NOW], clock[_REACHED])
     is_backfill = time < clock[_REACHED] - VISIT_GAP
     age = history.later_entries(histories, user, time) if is_backfill else 0
     _tell_time(clock, time)
@@ -158,8 +165,9 @@ def record(profiles: ProfileTables, event: Any, number: int, liked_from: Any) ->
     slot = seen.add(sets, user, event.item) if is_new else run.start + place
     pair = sets.pairs[slot]
     seen.touch(sets, slot)
-    # A later event with the item has had the last word.
-    if age and not is_new and history.age_of(histories, user, event.item, 0) < age:
+    # A later event with the item has had the last word: a dislike, however little later it was.
+    may_be_late = age > 0 or (event.time > 0 and pair.opinion < liked_from)
+    if may_be_late and not is_new and _has_later_entry(histories, event, time):
         return Meaning(False, False, False, False, False, False, False, age)
 
     pair.opinion = _opinion_after(pair.opinion, event, liked_from)
