@@ -1,189 +1,224 @@
-from collections import Counter, defaultdict
+"""The ranker as a whole: honest scores, an exact state, and bounded growth."""
+
+from contextlib import closing
+from itertools import pairwise
 
 import numpy as np
-import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from driftrec.events.batch import erasures, joined
+from driftrec import Recommender, evaluate
+from driftrec.events.batch import Kind, control_events, joined, numbers, with_column
 from driftrec.loop.prequential import Loop
-from driftrec.loop.report import make_report
-from driftrec.models.head import BIAS, HEAD
-from driftrec.models.ranking.embedding.examples import Examples
-from driftrec.models.ranking.embedding.formulas import (
-    BIAS_ENERGY,
-    CONTEXT_ENERGY,
-    ENERGY,
-    POPULARITY,
-)
-from driftrec.models.ranking.embedding.learner import Ranker
-from driftrec.models.ranking.settings import RankerSettings
+from driftrec.models.ranking import history
+from driftrec.models.ranking.sources import covisits
+from driftrec.queries.queries import Queries
 from driftrec.settings import make_settings
-from tests.support.streams import clicks, ratings, run, with_column
+from driftrec.state.root import load_newest
+from driftrec.store.blobs import open_blobs
+from driftrec.store.parts import digest
+from driftrec.tables.stored import state_bytes
+from driftrec.tuner.tuner import STEP
+from tests.models.ranking.logs import (
+    DAY,
+    GROUPS,
+    catalogue_of,
+    grouped,
+    listed,
+    named,
+    small_shop,
+    unrated,
+)
+from tests.support.servers import Writer, hide, settings_with
+from tests.support.streams import clicks, run
 
-EVERY = {"task": "ranking", "ranking.score_every": 1}
-
-
-def draw(examples, users, items, first=0):
-    users, items = np.array(users, np.int32), np.array(items, np.int32)
-    return examples.draw(users, items, np.ones(len(users), bool), first)
-
-
-def plain_step(users, items, example, size):
-    """One step as the docs describe it, in float64, for distinct items. Returns the loss."""
-    q, c, user = items[:, HEAD : HEAD + size], items[:, -size:], users[example["user"]]
-    context, shown = (example[name][example[name] >= 0] for name in ("context", "items"))
-    weights = 0.8 ** np.arange(len(context))
-    weights /= np.linalg.norm(weights)
-    query = user[HEAD:] + weights @ (q + c)[context]
-    odds = np.exp(q[shown] @ query + items[shown, BIAS])
-    errors = (np.arange(len(shown)) == 0) - odds / odds.sum()
-    gradient = errors @ q[shown]
-    items[shown, ENERGY] += errors**2 * np.mean(query**2)
-    items[shown, BIAS_ENERGY] += errors**2
-    steps = (0.08 * errors / np.sqrt(0.1 + items[shown, ENERGY]))[:, None]
-    q[shown] += steps * query - 0.01 * np.abs(steps) * q[shown]
-    items[shown, BIAS] += 0.3 * errors / np.sqrt(1 + items[shown, BIAS_ENERGY])
-    user[HEAD:] += 0.1 * gradient / np.sqrt(0.1 + 0.999 * user[ENERGY] + np.mean(gradient**2))
-    energies = 0.1 + items[context, CONTEXT_ENERGY] + weights**2 * np.mean(gradient**2)
-    c[context] += (0.14 * weights / np.sqrt(energies))[:, None] * (gradient - 0.01 * c[context])
-    tied = 0.12 * weights / np.sqrt(energies + 0.1 + items[context, ENERGY])
-    q[context] += tied[:, None] * gradient
-    return -np.log(odds[0] / odds.sum())
+RANKING = {"task": "ranking"}
+EVERY = RANKING | {"ranking.score_every": 1}
+EXPIRING = RANKING | {"expiry.user_days": 3, "expiry.item_days": 3, "ranking.embedding_size": 16}
 
 
-@pytest.mark.parametrize("size", [32, 64])
-def test_the_kernel_takes_the_plain_step(size):
-    random, ranker = np.random.default_rng(0), Ranker(RankerSettings(embedding_size=size), 0)
-    ranker.users.grow(20)
-    ranker.items.grow(90)
-    stream = draw(Examples(True, 0), random.integers(20, size=900), random.integers(90, size=900))
-    ranker.learn(stream.examples, 0)
-    example = stream.examples[-1:].copy()
-    example["items"], example["context"] = np.r_[:40, [-1] * 8], np.r_[50:60, [-1] * 6]
-    users, items = ranker.users.used.astype(float), ranker.items.used.astype(float)
-    loss = plain_step(users, items, example[0], size)
-    assert ranker.learn(example, 900)[0] == pytest.approx(loss, abs=1e-3)
-    np.testing.assert_allclose(ranker.users.used[:, HEAD:], users[:, HEAD:], atol=2e-4)
-    np.testing.assert_allclose(ranker.items.used[:, HEAD:], items[:, HEAD:], atol=2e-4)
-    np.testing.assert_allclose(ranker.items.used[:, BIAS], items[:, BIAS], atol=2e-4)
-
-
-def test_popularity_is_the_share_of_negatives():
-    items = np.r_[np.zeros(40_000, int), np.ones(20_000, int), np.full(2000, 2)]
-    examples = draw(Examples(True, 0), np.zeros(len(items)), items).examples
-    ranker = Ranker(RankerSettings(), 0)
-    ranker.users.grow(1)
-    ranker.items.grow(3)
-    ranker.learn(examples, 0)
-    negatives, popularity = examples["items"][-2000:, 1:], np.exp(ranker.items.used[:, POPULARITY])
-    drawn = (negatives == 0).sum() / (negatives == 1).sum()
-    assert popularity[0] / popularity[1] == pytest.approx(drawn, rel=0.05)
-
-
-@given(st.lists(st.tuples(st.sampled_from("aaaaui"), st.integers(0, 2**32)), max_size=25))
-def test_seen_sets_are_sets(actions):
-    examples, expected = Examples(False, 0), defaultdict(set)
-    draw(examples, [5], [299])
-    expected[5].add(299)
-    for action, random_seed in actions:
-        random, nothing = np.random.default_rng(random_seed), np.empty(0, int)
-        users, items = random.integers(6, size=150), random.integers(300, size=150)
-        if action == "a":
-            drawn = draw(examples, users, items)
-            for user, item, fresh, shown in zip(
-                users, items, drawn.fresh, drawn.examples["items"], strict=True
-            ):
-                assert fresh == (item not in expected[user])
-                expected[user].add(item)
-                assert not expected[user] & set(shown[1:])
-        elif action == "u":
-            examples.forget(users[:1], nothing)
-            expected[users[0]] = set()
-        else:
-            examples.forget(nothing, items)
-            for user in range(6):
-                expected[user] -= set(items)
-                assert not set(examples.context(user)) & set(items)
-        for user in range(6):
-            assert sorted(examples.seen.of(user)) == sorted(expected[user])
-    assert examples.seen.slots <= 7 * 1024
-
-
-@pytest.mark.parametrize("repeats", [False, True])
-def test_ranks_are_those_of_a_full_sort_before_each_event(repeats):
-    batch, settings = clicks(700, users=9, items=120), EVERY | {"ranking.repeats": repeats}
-    loop, had, counts = Loop(make_settings(settings)), defaultdict(set), Counter()
-    expected, popular = [], []
-    for number in range(len(batch)):
-        event = batch[number : number + 1]
-        (user,), (item,) = loop.users.find(event["user"]), loop.items.find(event["item"])
-        offered = [row for row in counts if repeats or row not in had[user]]
-        rank = popular_rank = np.inf
-        if item in offered:
-            context = loop.ranking.examples.context(user)
-            scores = loop.ranking.learner.scores(user, context, np.array(offered))
-            rank = (scores >= scores[offered.index(item)]).sum()
-            popular_rank = sum(counts[row] >= counts[item] for row in offered)
-        expected.append(rank)
-        popular.append(popular_rank)
-        loop.process(event)
-        (user,), (item,) = loop.users.find(event["user"]), loop.items.find(event["item"])
-        had[user].add(item)
-        counts[item] += 1
-    trace, _, ranks = run(batch, settings)
-    report = make_report(trace.loop)
-    np.testing.assert_array_equal(ranks, expected)
-    assert report.recall_at_20 == pytest.approx(np.mean(ranks <= 20))
-    assert report.ndcg_at_20 == pytest.approx(np.mean((ranks <= 20) / np.log2(1 + ranks)))
-    assert report.popular_recall_at_20 == pytest.approx(np.mean(np.array(popular) <= 20))
+def test_recall_is_at_chance_on_random_clicks():
+    random = np.random.default_rng(0)
+    users, items = random.integers(300, size=6000), random.integers(200, size=6000)
+    report = evaluate({"user": users, "item": items}, EVERY)
+    assert report.recall_at_20 == pytest.approx(20 / 200, abs=0.015)
+    assert report.new_recall_at_20 == pytest.approx(20 / 190, abs=0.015)
+    assert max(each.recall_at_20 for each in report.baselines.values()) < 0.115
 
 
 def test_no_rank_depends_on_a_later_event():
-    batch, settings = clicks(20_000, items=600), EVERY | {"ranking.learning_rate": 0.004}
+    settings = RANKING | {"ranking.learning_rate": 0.004}
+    batch = clicks(18_000, items=600)
     trace, _, ranks = run(batch, settings)
-    assert any(decision.adopted for decision in trace.decisions)
-    for end in (300, 12_287, 15_361):
-        other = joined([batch[:end], clicks(3000, items=900, random_seed=1)])
+    (adopted_at,) = [decision.at for decision in trace.decisions if decision.adopted]
+    for end in (1, 300, adopted_at + 70):
+        other = joined([batch[:end], clicks(300, items=900, random_seed=1)])
         np.testing.assert_array_equal(run(other, settings)[2][:end], ranks[:end])
 
 
-def test_a_larger_catalogue_is_sampled_more_thinly_and_without_bias():
-    batch = clicks(40_000, users=400, items=1280)
-    (every, _, ranks), (sampled, _, some_ranks) = run(batch, EVERY), run(batch, {"task": "ranking"})
-    ranked = ~np.isnan(some_ranks)
-    assert ranked[10_000:].mean() == pytest.approx(0.1, abs=0.01)
-    np.testing.assert_array_equal(some_ranks[ranked], ranks[ranked])
-    recalls = (trace.loop.ranking.recall.cumulative.recall for trace in (every, sampled))
-    assert next(recalls) == pytest.approx(next(recalls), abs=0.025)
+def test_a_rank_does_not_depend_on_the_type_or_time_of_its_own_event():
+    events = small_shop().events[:1500]
+    last = events[-1:]
+    later = with_column(last, "timestamp", numbers(last["timestamp"], 0) + 9 * DAY)
+    scores = []
+    for ending in (last, with_column(later, "type", ["purchase"])):
+        loop = Loop(settings_with(EVERY))
+        loop.process(joined([events[:-1], ending]))
+        made = loop.ranking.ranker.view().shortlist
+        scores.append(made.scores[: made.size[0]].tolist())
+    assert len(scores[0]) > 20
+    assert scores[0] == scores[1]
 
 
-def test_a_disliked_item_is_seen_but_not_learned():
-    batch = ratings(1)
-    liked = batch["rating"].to_numpy() >= 4
-    trace, _, ranks = run(batch, EVERY | {"ranking.liked_from": 4})
-    loop, examples = trace.loop, trace.loop.ranking.examples
-    users, items = loop.users.find(batch["user"]), loop.items.find(batch["item"])
-    np.testing.assert_array_equal(~np.isnan(ranks), liked)
-    for user in range(20):
-        assert set(examples.seen.of(user)) == set(items[users == user])
-        assert set(examples.context(user)) - {-1} == set(items[(users == user) & liked])
+def test_a_visitor_is_served_about_as_well_as_a_user_with_the_same_history():
+    shop = small_shop()
+    loop = Loop(settings_with(RANKING))
+    loop.process(joined([catalogue_of(shop), shop.events[:8000]]))
+    queries = Queries(loop)
+    visits = {}
+    hits = []
+    for number, event in enumerate(shop.events[8000:9500].to_pylist(), 8000):
+        if event["type"] != "view":
+            continue
+        user = f"new {event['user']}"
+        recent = visits.setdefault(user, [])
+        if recent and event["item"] != recent[-1]:
+            answers = queries.recommend(user, 20), queries.recommend(None, 20, recent)
+            hits.append([event["item"] in [each.item for each in a.items] for a in answers])
+        recent.append(event["item"])
+        loop.process(with_column(shop.events[number : number + 1], "user", [user]))
+        queries.refresh()
+    as_user, as_visitor = np.mean(hits, axis=0)
+    assert len(hits) > 400
+    assert as_user > 0.5
+    assert as_visitor == pytest.approx(as_user, abs=0.04)
 
 
-def test_an_erased_user_leaves_nothing_to_the_next_owner_of_the_row():
-    batch = clicks(3000)
-    loop = run(joined([batch, erasures([batch["user"][0].as_py()])]), EVERY)[0].loop
-    assert not loop.ranking.learner.users.used[0].any()
-    loop.process(with_column(batch[:1], "user", ["new"]))
-    assert loop.users.find(pa.array(["new"])) == [0]
-    assert list(loop.ranking.examples.seen.of(0)) == [0]
-    assert set(loop.ranking.examples.context(0)) == {0, -1}
+@pytest.mark.parametrize("events", [200, 600])
+def test_a_few_hundred_events_give_sensible_lists(events):
+    users, items = grouped(events, users=24, items=60)
+    recommender = Recommender()
+    recommender.learn(named("u", users), named("i", items))
+    shares = [
+        [int(item[1:]) % GROUPS == user % GROUPS for item in listed(recommender, f"u{user}", 5)]
+        for user in range(24)
+    ]
+    assert np.mean(shares) > 0.65
+
+
+@pytest.fixture(scope="module")
+def eventful():
+    """A shop with details, a hidden item, ratings and erasures. Then most of it falls idle."""
+    shop = small_shop()
+    events = shop.events[:3000]
+    ratings = [None if n % 7 else 1.0 + n % 5 for n in range(len(events))]
+    types = [kind if n % 7 else None for n, kind in enumerate(events["type"].tolist())]
+    events = with_column(with_column(events, "rating", ratings), "type", types)
+    start = int(numbers(events["timestamp"], 0)[-1])
+
+    def erase(index):
+        erasure = control_events(Kind.ERASE, [events["user"][index].as_py()])
+        return with_column(erasure, "timestamp", events["timestamp"][index : index + 1])
+
+    # Dislikes cost no list, and expiry needs a few steps of events.
+    idle = 4 * STEP - len(events)
+    quiet = unrated(np.arange(idle) % 3, np.arange(idle) % 2, start + np.arange(idle) * DAY // 3000)
+    quiet = with_column(quiet, "type", ["return"] * idle)
+    again = shop.events[3000:4000]
+    again = with_column(again, "timestamp", numbers(again["timestamp"], 0) + 50 * DAY)
+    parts = [events[:500], catalogue_of(shop), events[500:1501], erase(1500), hide("i1")]
+    return joined([*parts, events[1501:2222], erase(2221), events[2222:], quiet, again])
+
+
+@pytest.fixture(scope="module")
+def in_one_batch(eventful):
+    loop = Loop(settings_with(EXPIRING))
+    processed = loop.process(eventful)
+    assert loop.counts.expired > 300
+    assert loop.counts.erasures == 2
+    return loop, processed
+
+
+def test_the_state_does_not_depend_on_how_events_are_cut(eventful, in_one_batch):
+    whole, processed = in_one_batch
+    random = np.random.default_rng(0)
+    places = np.r_[
+        :20, random.integers(3400, size=60), len(eventful) - random.integers(1000, size=20)
+    ]
+    loop = Loop(settings_with(EXPIRING))
+    cuts = pairwise(np.unique([*places, 70_001, len(eventful)]).tolist())
+    ranks = np.concatenate([loop.process(eventful[start:stop]).ranks for start, stop in cuts])
+    np.testing.assert_array_equal(ranks, processed.ranks)
+    assert digest(loop) == digest(whole)
+
+
+def test_a_restart_in_the_middle_of_a_block_changes_nothing(eventful, in_one_batch, tmp_path):
+    """Most checkpoints are deltas, so this also shows that every write sets its row's flag."""
+    whole, _ = in_one_batch
+    writer = Writer(open_blobs(tmp_path), EXPIRING)
+    stops = [0, 499, 830, 1805, 1810, 2900, 2950, 70_001, len(eventful) - 700, len(eventful) - 650]
+    restarted = []
+    for start, stop in pairwise(stops):
+        writer.learn(eventful[start:stop])
+        loaded = load_newest(writer.blobs)[1].loop
+        assert digest(loaded) == digest(writer.state.loop), stop
+        restarted.append((stop, loaded))
+    for stop, loop in restarted[3], restarted[-1]:
+        loop.process(eventful[stop:])
+        assert digest(loop) == digest(whole), stop
+
+
+def test_the_sample_that_is_scored_changes_nothing_that_is_learned():
+    batch = clicks(9000, users=400, items=300)
+    loops = [Loop(settings_with(RANKING | {"ranking.score_every": n})) for n in (1, None, 10)]
+    every, usual, tenth = (loop.process(batch) for loop in loops)
+    assert len({digest(loop.ranking.ranker) for loop in loops}) == 1
+    assert np.isnan(usual.ranks).any()
+    for sample in (usual, tenth):
+        ranked = ~np.isnan(sample.ranks)
+        np.testing.assert_array_equal(sample.ranks[ranked], every.ranks[ranked])
+        assert np.nansum(sample.weights) == pytest.approx(len(batch), rel=0.1)
+
+
+def test_growth_is_bounded_while_no_new_ids_come():
+    loop = Loop(settings_with(RANKING | {"ranking.embedding_size": 16}))
+    sizes = []
+    for random_seed in range(3):
+        random = np.random.default_rng(random_seed)
+        loop.process(unrated(*random.integers(40, size=(2, 14_000))))
+        ranker = loop.ranking.ranker
+        sizes.append([state_bytes(part) for part in (ranker.profiles, ranker.combiner)])
+    assert sizes[1] == sizes[2]
+    assert ranker.profiles.histories.slot_count <= 2 * 40 * history.LENGTH
+    assert ranker.covisits.slot_count <= 2 * 40 * covisits.KEPT
+
+
+def test_users_who_come_and_go_leave_their_room_to_the_next():
+    loop = Loop(settings_with(RANKING))
+    ranker = loop.ranking.ranker
+    sizes = []
+    for first in range(0, 50, 10):
+        users = first + np.arange(400) % 10
+        loop.process(unrated(users, np.arange(400) // 10))
+        loop.process(control_events(Kind.ERASE, named("u", users[:10]).tolist()))
+        sizes.append((state_bytes(ranker.profiles), state_bytes(ranker.embedding)))
+    assert len(set(sizes)) == 1
+
+
+def test_a_drift_in_clicks_reaches_the_tuner():
+    shape = {"users": 3000, "items": 500}
+    before, after = clicks(2 * STEP + 8000, **shape), clicks(STEP + 8000, step=7, **shape)
+    with closing(Loop(make_settings(RANKING | {"ranking.embedding_size": 16}))) as loop:
+        loop.process(joined([before, after]))
+        assert loop.drifts
+        assert len(before) < loop.drifts[0] < 3 * STEP
+        assert "drift" in [each.reason for each in loop.ranking.tuner.decisions]
 
 
 @pytest.mark.parametrize("items", [1, 2, 300])
 def test_the_highest_learning_rate_stays_finite(items):
-    settings = EVERY | {"ranking.learning_rate": 3, "tuner.enabled": False}
-    ranker = run(clicks(20_000, 2, items), settings | {"ranking.repeats": True})[0].loop.ranking
-    assert np.isfinite(ranker.learner.items.used).all()
-    assert np.isfinite(ranker.learner.users.used).all()
+    loop = Loop(settings_with(RANKING | {"ranking.learning_rate": 3}))
+    loop.process(clicks(3000, 100, items))
+    assert np.isfinite(loop.ranking.ranker.embedding.items.used).all()
+    scores = [each.score for each in Queries(loop).recommend("1", 300).items]
+    assert len(scores) == len(loop.items)
+    assert np.isfinite(scores).all()
