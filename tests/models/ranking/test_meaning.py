@@ -183,8 +183,8 @@ def test_an_event_without_a_time_is_no_part_of_a_backfill(shop):
 
 
 def test_an_item_that_everyone_turns_to_tops_a_strangers_list(shop):
-    times = TODAY + 1000 * np.arange(300)
-    shop.learn(named("new", range(300)), ["hit"] * 300, timestamps=times, types=["view"] * 300)
+    times = TODAY + 1000 * np.arange(900)
+    shop.learn(named("new", range(900)), ["hit"] * 900, timestamps=times, types=["view"] * 900)
     assert listed(shop, n=1) == ["hit"]
 
 

@@ -10,7 +10,9 @@ from driftrec import Recommender, evaluate
 from driftrec.events.batch import Kind, control_events, joined, numbers, with_column
 from driftrec.loop.prequential import Loop
 from driftrec.models.ranking import history
+from driftrec.models.ranking.lists import make_list
 from driftrec.models.ranking.sources import covisits
+from driftrec.models.ranking.stream import follow
 from driftrec.queries.queries import Queries
 from driftrec.settings import make_settings
 from driftrec.state.root import load_newest
@@ -222,3 +224,11 @@ def test_the_highest_learning_rate_stays_finite(items):
     scores = [each.score for each in Queries(loop).recommend("1", 300).items]
     assert len(scores) == len(loop.items)
     assert np.isfinite(scores).all()
+
+
+def test_the_first_events_need_no_kernels_of_their_own():
+    loop = Loop(settings_with(RANKING))
+    for batch in (unrated([0], [0]), catalogue_of(small_shop()), unrated(*grouped(50))):
+        Queries(loop).recommend("u0", recent=["i0"])
+        loop.process(batch)
+    assert len(follow.signatures) == len(make_list.signatures) == 1

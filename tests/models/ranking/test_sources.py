@@ -169,7 +169,7 @@ def test_content_is_the_cosine_of_tf_idf_vectors(queries, part, user, recent):
     vectors = {}
     for item, own in terms.items():
         vector = np.array(
-            [(t in own) * squash(len(terms) / (n + 1)) for t, n in frequencies.items()]
+            [(t in own) * (squash(len(terms) + 1) - squash(n)) for t, n in frequencies.items()]
         )
         vectors[item] = vector / (np.linalg.norm(vector) or 1)
     context = np.array([vectors[item] for item in context_of(user, recent)])

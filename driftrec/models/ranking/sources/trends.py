@@ -23,6 +23,8 @@ _LIFETIMES = (300.0, 3000.0, 30_000.0)
 
 ACTIVE = 2048
 """Items that are kept at hand for the sources that cannot look at them all."""
+_LEAST_ROWS = 2
+"""A column of fewer is contiguous, and kernels would be compiled again for it."""
 _CONTESTED = 8
 _PROPOSALS = 20
 _FAST_BONUS = f32(1.5)
