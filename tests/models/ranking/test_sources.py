@@ -83,20 +83,21 @@ def entries_of(user):
     return entries
 
 
-def plain_covisits(user, context):
-    histories = {other: entries_of(other) for other in set(USERS) - {user}}
+def add_walks(sums, user, context, starts):
+    """`starts` has the age and the weight of each item from which histories are read."""
     occurrences = Counter(CHOSEN[FIRSTS])
-    sums = defaultdict(Counter)
-    for entries in histories.values():
+    for neighbour in set(USERS) - {user}:
+        entries = entries_of(neighbour)
         counted = [(place, *entry) for place, entry in enumerate(entries) if entry[2] in FIRSTS]
-        shared = [(context.index(each[1]), *each) for each in counted if each[1] in context]
-        overlap = sum(0.85**age / math.log(3 + occurrences[item]) for age, _, item, *_ in shared)
-        for age, place, item, time, number in shared:
-            freshness = (1 + (len(USERS) - 1 - number) * 2e-3) ** -0.5
+        shared = [item for _, item, *_ in counted if item in context]
+        overlap = sum(0.85 ** context.index(i) / math.log(3 + occurrences[i]) for i in shared)
+        for place, item, time, number in (each for each in counted if each[1] in starts):
+            age, start_weight = starts[item]
+            freshness = (500 + len(USERS) - 1 - number) ** -0.5
             weights = {
                 "neighbours": overlap**2,
                 "neighbours_after": overlap**2,
-                "close_neighbours": 4 * overlap**4,
+                "close_neighbours": overlap**4,
                 "similar_users": overlap / len(entries) ** 0.5,
                 "fresh": freshness,
                 "fresh_after": freshness,
@@ -105,11 +106,19 @@ def plain_covisits(user, context):
                 if not 0 < abs(other_place - place) <= covisits._REACH:
                     continue
                 gap = abs(other_time - time)
-                holds = {"same_time": gap <= 60, "same_visit": gap <= VISIT_GAP}
+                holds = {"same_minute": gap <= 60, "same_visit": gap <= VISIT_GAP}
                 for name, (steps, ages, _) in covisits._SUMS.items():
-                    weight = weights.get(name, occurrences[item] ** -0.5) * holds.get(name, 1)
+                    weight = weights.get(name, start_weight / occurrences[item] ** 0.5)
                     step = steps[other_place - place + covisits._REACH]
-                    sums[name][other] += weight * step * ages[age]
+                    sums[name][other] += weight * step * ages[age] * holds.get(name, 1)
+
+
+def plain_covisits(user, context):
+    sums = defaultdict(Counter)
+    add_walks(sums, user, context, {item: (age, 1) for age, item in enumerate(context)})
+    nearest = [each for each in sums["near_lately"].most_common() if each[0] not in context]
+    hops = {item: (CONTEXT, weight) for item, weight in nearest[: covisits._SECOND_HOPS]}
+    add_walks(sums, user, context, hops)
     return sums
 
 
