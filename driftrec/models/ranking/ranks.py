@@ -40,15 +40,13 @@ LISTED = np.dtype([("item", np.int32), ("score", np.float32), ("is_new", np.bool
 
 @formula
 def _count_better(
-    rules: Rules, rows: Array, scores: Array, mark: Any, chosen: int, skipped: Array
+    rules: Rules, rows: Array, scores: Array, mark: Any, chosen: int
 ) -> tuple[int, int]:
     """Among all items and among new ones, until both are past the list. Ties count as better."""
     better = new_better = 0
     for index in range(len(rows)):
         row = rows[index]
-        if scores[index] >= mark and row != chosen:
-            if (len(skipped) and skipped[row]) or not may_list(rules, row, ANY):
-                continue
+        if scores[index] >= mark and row != chosen and may_list(rules, row, ANY):
             better += 1
             new_better += not seen.holds(rules.had, row)
             if new_better >= LIST_LENGTH:
@@ -81,18 +79,17 @@ def _rank_baselines(tables: Tables, rules: Rules, event: Any, number: int, outco
     """Own items and co-visits fill their lists up with what is trending."""
     chosen = event.item
     item = tables.trends.items[chosen]
-    none = tables.covisits.places[:0]
     active = tables.trends.active[: trends.active_count(tables.trends)]
     scores = tables.shortlist.row_scores[0]
     for index, row in enumerate(active):
         scores[index] = rules.offer.likes[row]
-    better, new_better = _count_better(rules, active, scores, item.likes, chosen, none)
+    better, new_better = _count_better(rules, active, scores, item.likes, chosen)
     _note(outcome, POPULAR, better, new_better)
 
     for index, row in enumerate(active):
         scores[index] = trends.log_trend(tables.trends.items[row], trends.MEDIUM, number)
     trend = trends.log_trend(item, trends.MEDIUM, number)
-    better, new_better = _count_better(rules, active, scores, trend, chosen, none)
+    better, new_better = _count_better(rules, active, scores, trend, chosen)
     _note(outcome, _TRENDING, better, new_better)
     newer, is_own = _rank_by_own_items(tables, rules, event.user, chosen)
     _note(outcome, _OWN_ITEMS, newer if is_own else newer + new_better, new_better)
@@ -101,10 +98,12 @@ def _rank_baselines(tables: Tables, rules: Rules, event: Any, number: int, outco
     sums = tables.covisits.sums[:, covisits.NEAR_LATELY]
     reached = tables.covisits.reached[1 : 1 + tables.covisits.reached[0]]
     own_sum = sums[places[chosen]]
-    mark = max(own_sum, _LEAST_SUM)
-    better, new_better = _count_better(rules, reached, sums[1:], mark, chosen, none)
+    better, new_better = _count_better(rules, reached, sums[1:], max(own_sum, _LEAST_SUM), chosen)
     if not own_sum and new_better < LIST_LENGTH:
-        more, new_more = _count_better(rules, active, scores, trend, chosen, places)
+        for index, row in enumerate(active):
+            if sums[places[row]]:
+                scores[index] = -np.inf
+        more, new_more = _count_better(rules, active, scores, trend, chosen)
         better += more
         new_better += new_more
     _note(outcome, _COVISITS, better, new_better)
