@@ -13,7 +13,7 @@ from driftrec.loop.prequential import Loop
 from driftrec.models.ranking.history import VISIT_GAP
 from driftrec.models.ranking.lists import FEATURE_COLUMNS
 from driftrec.models.ranking.shortlist import CONTEXT
-from driftrec.models.ranking.sources import covisits, trends
+from driftrec.models.ranking.sources import covisit_sums, covisits, trends
 from driftrec.queries.queries import Queries
 from tests.models.ranking.logs import grouped, named, unrated
 from tests.support.servers import settings_with
@@ -93,23 +93,21 @@ def add_walks(sums, user, context, starts):
         overlap = sum(0.85 ** context.index(i) / math.log(3 + occurrences[i]) for i in shared)
         for place, item, time, number in (each for each in counted if each[1] in starts):
             age, start_weight = starts[item]
-            freshness = (500 + len(USERS) - 1 - number) ** -0.5
-            weights = {
-                "neighbours": overlap**2,
-                "neighbours_after": overlap**2,
-                "close_neighbours": overlap**4,
-                "similar_users": overlap / len(entries) ** 0.5,
-                "fresh": freshness,
-                "fresh_after": freshness,
+            measures = {
+                covisit_sums.RARITY: start_weight / occurrences[item] ** 0.5,
+                covisit_sums.OVERLAP: overlap**2,
+                covisit_sums.CLOSENESS: overlap**4,
+                covisit_sums.COSINE: overlap / len(entries) ** 0.5,
+                covisit_sums.FRESHNESS: (500 + len(USERS) - 1 - number) ** -0.5,
             }
             for other_place, other, other_time, _ in counted:
-                if not 0 < abs(other_place - place) <= covisits._REACH:
+                if not 0 < abs(other_place - place) <= covisit_sums.REACH:
                     continue
                 gap = abs(other_time - time)
                 holds = {"same_minute": gap <= 60, "same_visit": gap <= VISIT_GAP}
-                for name, (steps, ages, _) in covisits._SUMS.items():
-                    weight = weights.get(name, start_weight / occurrences[item] ** 0.5)
-                    step = steps[other_place - place + covisits._REACH]
+                for name, (steps, ages, measure, _) in covisit_sums.SUMS.items():
+                    weight = measures[measure]
+                    step = steps[other_place - place + covisit_sums.REACH]
                     sums[name][other] += weight * step * ages[age] * holds.get(name, 1)
 
 
