@@ -18,7 +18,7 @@ def path(tmp_path_factory):
 def read_back(path, ids):
     numbers = np.ones(len(ids))
     with closing(PredictionWriter(path, ranking=False)) as writer:
-        writer.write(make_batch(ids, ids, numbers), numbers, numbers)
+        writer.write(make_batch(ids, ids, numbers), numbers, numbers, numbers)
     with path.open(newline="", encoding="utf-8") as file:
         return [row["item"] for row in csv.DictReader(file)]
 
@@ -26,7 +26,7 @@ def read_back(path, ids):
 def test_ordinary_ids_come_back_unchanged_and_quoted(path):
     ids = ["007", "7", "1E5", "-8135", "a-b", "ann@example.org", "'tis", 'a,"b"', "Amélie; 2"]
     assert read_back(path, ids) == ids
-    assert path.read_text("utf-8").splitlines()[1] == '"007","007",1,1'
+    assert path.read_text("utf-8").splitlines()[1] == '"007","007",1,1,'
 
 
 def test_formulas_are_marked(path):
