@@ -107,7 +107,7 @@ def test_charts_show_the_error_with_its_drifts_and_tuning(visit, tmp_path):
 def test_a_locked_page_takes_the_token_and_shows_markup_as_text(visit, tmp_path):
     clicks = make_batch([MARKUP, "other"], [MARKUP, "titled"], [None, None])
     described = detail_events([("titled", Details(MARKUP, ["<b>bold</b>"]))])
-    blobs = Writer(open_blobs(tmp_path)).learn(clicks, described).blobs
+    blobs = Writer(open_blobs(tmp_path), {"ranking.repeats": False}).learn(clicks, described).blobs
     with served(blobs, access=Access(token="s3cret")) as client, visit(client) as page:
         for token, health in (("wrong", "That token is wrong"), ("s3cret", "Live")):
             page.get_by_label("This server needs its token.").fill(token)
