@@ -172,10 +172,7 @@ def test_each_strategy_gives_a_fitting_list(task):
     assert similar[0] not in names(queries.recommend(n=999).items + queries.similar("i1", n=999))
 
 
-SLOW_TO_TURN = pytest.mark.xfail(reason="Where all items were alike, trends have earned no weight.")
-
-
-@pytest.mark.parametrize("task", [pytest.param("ranking", marks=SLOW_TO_TURN), "rating"])
+@pytest.mark.parametrize("task", ["ranking", "rating"])
 def test_the_first_hit_of_a_stream_tops_a_strangers_list(task):
     queries = trained(tastes(20_000, random_seed=2), task=task)
     learn(queries, make_batch([f"new{n}" for n in range(900)], ["hit"] * 900, [5.0] * 900))

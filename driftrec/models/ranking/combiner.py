@@ -212,6 +212,13 @@ def _learn_list(network: Network, kept: Any) -> None:
 
 
 @formula
+def _wipe(kept: Any) -> None:
+    kept.size = 0
+    kept.user_features[:] = 0
+    kept.features[:] = 0
+
+
+@formula
 def _keep_item(kept: Any, features: Array, offset: f32) -> None:
     lanes = all_lanes()
     for column in range(0, FEATURES, LANES):
@@ -227,7 +234,7 @@ def _keep_list(network: Network, shortlist: Shortlist, chosen: int, kept: Any, d
     for index in range(len(chances)):
         chances[index] = f32(-1e30) if index == chosen else shortlist.scores[index]
     _softmax(chances)
-    kept.size = 0
+    _wipe(kept)
     for column in range(USER_FEATURES):
         kept.user_features[column] = shortlist.user_features[column]
     _keep_item(kept, shortlist.features[chosen], _CHOSEN_OFFSET)
@@ -268,14 +275,16 @@ def learn(network: Network, shortlist: Shortlist, chosen: int, user: int) -> Non
     owned = 0
     for owner in owners:
         owned += owner == user
-    if owned >= _MOST_FROM_ONE_USER:
-        return
     place = counters[_LISTS] % _KEPT_LISTS
     draws = counters[_LISTS] * (1 + _REPLAYS)
     counters[_LISTS] += 1
     kept = network.lists[place]
-    network.owners[place] = kept.user = user
     network.lists_changed[place] = True
+    if owned >= _MOST_FROM_ONE_USER:  # the ring moves on all the same, so their turn comes again
+        network.owners[place] = kept.user = VOID
+        _wipe(kept)
+        return
+    network.owners[place] = kept.user = user
     _keep_list(network, shortlist, chosen, kept, uniform(network.key, draws))
     held = min(counters[_LISTS], _KEPT_LISTS)
     for replay in range(_REPLAYS, -1, -1):

@@ -38,6 +38,7 @@ GIVEN = 8
 DISLIKED = 16
 REPEATED = 32
 """The user had had the item before."""
+RATED = 64
 
 
 @formula
@@ -82,6 +83,19 @@ def insert(histories: Runs, user: int, age: int) -> int:
         histories.slots[slot] = histories.slots[older]
         arena.touch(histories, older)
         slot = older
+    return slot
+
+
+@formula
+def remove(histories: Runs, user: int, age: int) -> int:
+    """Close the gap of this entry. Returns the newest slot, which the caller must fill."""
+    slot = slot_at(histories, user, age)
+    arena.touch(histories, slot)
+    for later in range(age - 1, -1, -1):
+        newer = slot_at(histories, user, later)
+        histories.slots[slot] = histories.slots[newer]
+        arena.touch(histories, newer)
+        slot = newer
     return slot
 
 

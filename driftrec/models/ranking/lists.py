@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from driftrec.compute.jit import Array, formula, kernel
-from driftrec.models.ranking import combiner, shortlist
+from driftrec.models.ranking import bonuses, combiner, shortlist
 from driftrec.models.ranking.combiner import Combiner, Network
 from driftrec.models.ranking.embedding.formulas import Model
 from driftrec.models.ranking.profiles import NOW, ProfileTables
@@ -132,4 +132,8 @@ def make_list(
     if uses.trends:
         trends.describe(tables.trends, subject, into)
         trends.describe_user(tables.trends, subject, into.user_features[_STRENGTH + 1 :])
+    added = into.row_scores[0]
+    bonuses.fill(subject, into, added)
     combiner.score(tables.network, into)
+    for index in range(into.size[0]):
+        into.scores[index] += added[index]

@@ -29,6 +29,16 @@ _ABSURD = 0.02
 _LARGEST = 1e30
 
 
+def _low_part_end(ordered: Array) -> float:
+    """A scale starts at 1 or below, even while all ratings have been high."""
+    start = min(ordered[0], 1)
+    return start + _LOW_PART * (ordered[-1] - start)
+
+
+def _are_counts(ordered: Array) -> bool:
+    return len(ordered) > 0 and bool(np.mean(ordered < _low_part_end(ordered)) > _MOST_LOW)
+
+
 def fit_scale(ratings: Array) -> tuple[float, bool, float, float]:
     """The fields of a `SCALE`."""
     if not len(ratings):
@@ -37,13 +47,14 @@ def fit_scale(ratings: Array) -> tuple[float, bool, float, float]:
     trimmed = int(_ABSURD * len(ordered))
     usual = ordered[trimmed : len(ordered) - trimmed]
     low, high = usual[0], usual[-1]
-    # A scale starts at 1 or below, even while all ratings have been high.
-    start = min(low, 1)
-    liked_from = 0 if low < 0 else start + _LOW_PART * (high - start)
-    if low == 0 and ordered[-1] == 1:  # a yes or no, however rare the yes
-        return _LOW_PART, True, usual.mean(), usual.std() or 1
-    is_count = low >= 0 and (low == high <= 1 or np.mean(usual < liked_from) > _MOST_LOW)
-    return 0 if is_count else liked_from, not is_count, usual.mean(), usual.std() or 1
+    centre, spread = usual.mean(), usual.std() or 1
+    if ordered[0] == 0 and ordered[-1] == 1 and np.isin(ordered, (0, 1)).all():
+        return _LOW_PART, True, centre, spread  # a yes or no, however rare either is
+    if low < 0:  # returns among quantities are low too, but do not make those opinions
+        return 0, not _are_counts(usual[usual > 0]), centre, spread
+    if low == high <= 1 or _are_counts(usual):
+        return 0, False, centre, spread
+    return _low_part_end(usual), True, centre, spread
 
 
 def _next_fit(ratings: int) -> int:

@@ -14,6 +14,7 @@ from driftrec.models.ranking.history import (
     CURRENT,
     DISLIKED,
     LIKED,
+    RATED,
     REPEATED,
     VISIT_GAP,
     Histories,
@@ -35,6 +36,8 @@ EVENT = np.dtype(
 )
 
 _WANTS = 1 << INTENT | 1 << PURCHASE
+_LONGEST_BURST = 32
+"""Items that a user may go round and round without filling their history."""
 _TICK_BITS = 10
 _QUIET_TICKS = 8
 """A repeat counts for other users only after this many ticks of 1,024 events each."""
@@ -108,26 +111,42 @@ def _tell_time(clock: Array, time: Any) -> None:
 
 
 @formula
+def _renewable_age(histories: Runs, event: Any) -> int:
+    """Of the item's entry, if only entries that do not count are newer. Or else `ABSENT`."""
+    for age in range(min(history.length(histories, event.user), _LONGEST_BURST)):
+        entry = histories.slots[history.slot_at(histories, event.user, age)]
+        counts = entry.flags & COUNTED
+        if entry.item == event.item and entry.flags & LIKED and not (age and counts):
+            return age
+        if counts or not entry.flags & LIKED:
+            break
+    return seen.ABSENT
+
+
+@formula
 def _write_entry(histories: Runs, event: Any, time: Any, number: int, age: int, flags: int) -> None:
-    """A repeat of the newest entry only renews it, so that reloads push nothing out."""
+    """A repeat within a burst only renews its entry, so that reloads push nothing out."""
     user = event.user
-    if age == 0 and flags & LIKED and not flags & COUNTED and history.length(histories, user):
-        slot = history.slot_at(histories, user, 0)
-        newest = histories.slots[slot]
-        if newest.item == event.item and newest.flags & LIKED:
-            newest.time = time
-            newest.action = max(newest.action, event.action)
-            newest.flags |= CURRENT
-            newest.repeats = min(newest.repeats + 1, 0xFFFF)
-            arena.touch(histories, slot)
-            return
-    entry = histories.slots[history.insert(histories, user, age)]
+    is_burst = age == 0 and flags & LIKED and not flags & COUNTED
+    renewed = _renewable_age(histories, event) if is_burst else seen.ABSENT
+    repeats = 0
+    action = event.action
+    if renewed == seen.ABSENT:
+        slot = history.insert(histories, user, age)
+    else:
+        old = histories.slots[history.slot_at(histories, user, renewed)]
+        repeats = min(old.repeats + 1, 0xFFFF)
+        action = max(old.action, action)
+        flags = old.flags | CURRENT
+        number = old.number if old.flags & COUNTED else number  # as the trends have it
+        slot = history.remove(histories, user, renewed)
+    entry = histories.slots[slot]
     entry.item = event.item
     entry.time = time
     entry.number = number & 0xFFFFFFFF
-    entry.action = event.action
+    entry.action = action
     entry.flags = flags
-    entry.repeats = 0
+    entry.repeats = repeats
 
 
 @formula
@@ -188,6 +207,7 @@ def record(profiles: ProfileTables, event: Any, number: int, liked_from: Any) ->
         _supersede(histories, event, age, is_liked)
     flags = LIKED | CURRENT if is_liked else DISLIKED
     flags |= (COUNTED if counts else 0) | (0 if is_new else REPEATED)
+    flags |= RATED if math.isfinite(event.opinion) else 0
     _write_entry(histories, event, time, number, age, flags)
     return Meaning(
         is_liked,

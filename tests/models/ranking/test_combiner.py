@@ -88,7 +88,6 @@ def test_one_user_has_few_of_the_kept_lists(loop):
     assert 0 < np.count_nonzero(owners == loop.users.row_of("u999")) <= len(owners) / 10
 
 
-@pytest.mark.xfail(reason="Fewer than 16 users reach their bounds before any list is dropped.")
 def test_it_goes_on_learning_where_there_are_few_users():
     loop = Loop(settings_with({"task": "ranking"}))
     loop.process(unrated(*grouped(3000, users=4)))

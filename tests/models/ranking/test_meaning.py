@@ -11,6 +11,7 @@ from driftrec import Recommender, evaluate
 from driftrec.events.batch import numbers
 from driftrec.files.reader import EventFile
 from driftrec.files.titles import read_titles
+from driftrec.models.ranking.opinions import fit_scale
 from driftrec.store.blobs import open_blobs
 from infra.services.commands import eventually
 from tests.models.ranking.logs import (
@@ -362,8 +363,23 @@ def test_five_films_at_one_star_do_not_bring_their_genre_in(data_dir, is_describ
 
 @pytest.mark.parametrize(
     "is_described",
-    [pytest.param(False, marks=pytest.mark.xfail(reason="Ids alone give about half.")), True],
+    [False, True],
 )
 def test_five_films_at_five_stars_bring_their_genre_in(data_dir, is_described):
     *_, fan = genre_shares(data_dir, is_described)
     assert fan.mean() >= 0.65
+
+
+def test_going_round_a_few_pages_pushes_nothing_out_of_the_history():
+    with Recommender() as model:
+        model.learn("ann", ["first", "second", *["a", "b", "c"] * 150])
+        assert [each.item for each in model.user("ann").recent] == ["first", "second", *"abc"]
+
+
+@pytest.mark.parametrize(
+    ("ratings", "liked_from", "is_opinion"),
+    [([0] + [1] * 99, 0.4, True), ([-1] * 5 + [1] * 70 + [2] * 15 + [12] * 10, 0, False)],
+    ids=["rare no", "quantities with returns"],
+)
+def test_lopsided_values_keep_their_meaning(ratings, liked_from, is_opinion):
+    assert fit_scale(np.array(ratings, float))[:2] == (liked_from, is_opinion)

@@ -11,6 +11,7 @@ from driftrec.loop.prequential import Loop
 from driftrec.models.ranking import history
 from driftrec.tables.rows import VOID
 from tests.models.ranking.logs import unrated
+from tests.models.ranking.plain_history import Entry, with_entry
 from tests.support.servers import settings_with
 
 NO_ROWS = np.empty(0, np.int64)
@@ -30,18 +31,23 @@ class PlainProfile:
         elif kind == "cart":
             self.disliked.discard(item)
         is_liked = item not in self.disliked
+        counts = is_liked and not self.likes.get(item)
         self.likes[item] = self.likes.get(item, 0) + is_liked
-        if not (is_liked and self.entries[-1:] == [(item, True)]):
-            self.entries = [*self.entries, (item, is_liked)][-history.LENGTH :]
+        if not is_liked:
+            self.entries = [
+                each._replace(counts=False) if each.item == item else each for each in self.entries
+            ]
+        self.entries = with_entry(self.entries, Entry(item, is_liked, counts))[-history.LENGTH :]
 
     def forget(self, items):
         self.likes = {item: count for item, count in self.likes.items() if item not in items}
         self.disliked -= items
-        self.entries = [(VOID, False) if each[0] in items else each for each in self.entries]
+        void = Entry(VOID, is_liked=False, counts=False)
+        self.entries = [void if each.item in items else each for each in self.entries]
 
     @property
     def current(self):
-        newest_first = dict.fromkeys(item for item, _ in reversed(self.entries))
+        newest_first = dict.fromkeys(each.item for each in reversed(self.entries))
         return [item for item in reversed(newest_first) if item not in {VOID, *self.disliked}]
 
 
@@ -92,7 +98,9 @@ def test_profiles_are_plain_dicts_and_lists(steps, random_seed):
             assert set(items[pairs["opinion"] < 0]) == profile.disliked
             entries = ranker.profiles.histories.of(user)
             is_liked = entries["flags"] & history.LIKED > 0
-            assert list(zip(entries["item"], is_liked, strict=True)) == profile.entries
+            counts = entries["flags"] & history.COUNTED > 0
+            stored = zip(entries["item"], is_liked, counts, strict=True)
+            assert [Entry(*each) for each in stored] == profile.entries
             assert ranker.profiles.histories.current(user).tolist() == profile.current
         for arena in (ranker.profiles.seen, ranker.profiles.histories, ranker.covisits):
             check_runs(arena)

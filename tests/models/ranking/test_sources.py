@@ -16,6 +16,7 @@ from driftrec.models.ranking.shortlist import CONTEXT
 from driftrec.models.ranking.sources import covisit_sums, covisits, trends
 from driftrec.queries.queries import Queries
 from tests.models.ranking.logs import grouped, named, unrated
+from tests.models.ranking.plain_history import Entry, with_entry
 from tests.support.servers import settings_with
 
 ITEMS = 150
@@ -73,14 +74,12 @@ def context_of(user, recent):
 
 
 def entries_of(user):
-    """Item, time and first event's number of each entry. A repeat straight after renews one."""
+    """Item, time and first event's number of each entry."""
     entries = []
     for number in np.flatnonzero(user == USERS).tolist():
-        if entries and entries[-1][0] == CHOSEN[number]:
-            entries[-1][1] = SECONDS[number]
-        else:
-            entries.append([CHOSEN[number], SECONDS[number], number])
-    return entries
+        entry = Entry(CHOSEN[number], True, number in FIRSTS, SECONDS[number], number)
+        entries = with_entry(entries, entry)
+    return [(each.item, each.time, each.number) for each in entries]
 
 
 def add_walks(sums, user, context, starts):

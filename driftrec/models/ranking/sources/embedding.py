@@ -29,9 +29,9 @@ FEATURES = (
     _BIAS,
     _LENGTH,
     _FOLLOWS_LAST,
-    _FOLLOWS_ANY,
+    FOLLOWS_ANY,
     _LIKE_LATELY,
-    _LIKE_EARLIER,
+    LIKE_EARLIER,
 ) = range(EMBEDDING, EMBEDDING + len(FEATURES))
 _LAST, _ANY, _LATELY, _EARLIER = range(4)
 _READ_ENTRIES = 64
@@ -114,9 +114,9 @@ def describe(model: Model, subject: Subject, best: f32, into: Shortlist) -> None
         features[_BIAS] = f32(0.5) * item[BIAS]
         features[_LENGTH] = length
         features[_FOLLOWS_LAST] = f32(0.5) * dot(lanes, size, queries[_LAST], item)
-        features[_FOLLOWS_ANY] = f32(0.3) * dot(lanes, size, queries[_ANY], item)
+        features[FOLLOWS_ANY] = f32(0.3) * dot(lanes, size, queries[_ANY], item)
         features[_LIKE_LATELY] = f32(3) * dot(lanes, size, queries[_LATELY], item) / length
-        features[_LIKE_EARLIER] = f32(3) * dot(lanes, size, queries[_EARLIER], item) / length
+        features[LIKE_EARLIER] = f32(3) * dot(lanes, size, queries[_EARLIER], item) / length
         if subject.user != VOID:
             user = model.users[subject.user, HEAD:]
             features[_USER_AFFINITY] = f32(0.5) * dot(lanes, size, user, item)
