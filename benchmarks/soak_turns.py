@@ -38,8 +38,11 @@ BUSY = ("checkpoint.interval=0.005", "checkpoint.share=0.5", "checkpoint.lease=0
 
 _TURN = 0.4
 """Seconds for which events trickle in while a trainer awaits its end."""
-_PRIMER = make_batch(["first"] * 16, ["first"] * 16, [1.0, 5.0] * 8, range(16))
-"""The very first ratings only set the scale, and no row counts them."""
+_PRIMER = make_batch(
+    [f"first-{event // 16}" for event in range(512)], ["first"] * 512, [1.0, 5.0] * 256, range(512)
+)
+"""The very first ratings only set the scale, and no row counts them. Any partition may be read
+first, so these have enough users to begin each one."""
 
 
 class Soak:
