@@ -59,7 +59,10 @@ def test_a_cut_is_noticed_and_a_mere_change_of_leader_is_not(
     cluster.ensure_topic(marked[1])
     patient = {"transaction.timeout.ms": 900_000}  # it stays open until the end
     producer = cluster.client(Producer, {"transactional.id": topic}, patient)
-    producer.init_transactions()
+    producer.init_transactions(60)
+    producer.begin_transaction()
+    producer.produce(marked[1], json.dumps(events(1)[0]))
+    producer.commit_transaction(60)
     producer.begin_transaction()
     producer.produce(marked[1], json.dumps(events(1)[0]))
     producer.flush()
@@ -86,6 +89,7 @@ def test_a_cut_is_noticed_and_a_mere_change_of_leader_is_not(
     assert events_read(cluster, topic, half_learned, skip_lost=True) == 100
 
     # The marker has a later epoch than the last message, and the position lies past it.
-    producer.commit_transaction()
-    eventually(lambda: cluster.offsets(marked[1], range(1), "latest") == [2])
+    # A successor aborts the transaction, as the old producer can hang after the restart.
+    cluster.client(Producer, {"transactional.id": topic}, patient).init_transactions(60)
+    eventually(lambda: cluster.offsets(marked[1], range(1), "latest") == [4])
     assert [learn(*marked)["events"] for _ in range(2)] == [1, 1]
