@@ -50,6 +50,9 @@ class _From1(Migration):
 
     DROPPED = ranker_from_1.DROPPED
     ADDED = (
+        "history*",
+        "loop.catalogue.attributes*",
+        "loop.logins*",
         "loop.passed_over",
         "loop.duplicates.*",
         "loop.rating.start",
