@@ -1,4 +1,4 @@
-"""The archive: item details, hides and erasures, kept after the control topic has dropped them.
+"""The archive: details, hides, merges and erasures, kept after the control topic has dropped them.
 
 The control topic also has users' events, so it must not outlast the user's topic. The archive has
 no events and is compacted: a message is one JSON entry, and its key is what the entry overwrites.
@@ -38,11 +38,14 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     item: str | None = None
     ends: Ends | None = None
     """Of the user's topic, for an erasure."""
+    visitor: str | None = None
 
     @property
     def key(self) -> bytes:
         if self.kind == Kind.ERASE:
             return msgspec.json.encode(["erased", self.user])
+        if self.kind == Kind.MERGE:
+            return msgspec.json.encode(["merged", self.user, self.visitor])
         if self.kind != Kind.DETAILS:
             return msgspec.json.encode(["hidden", self.item])
         # Details leave other fields as they were, so they only replace a write of the same fields.
@@ -66,9 +69,9 @@ def lasting(batch: Batch) -> Batch:
 def entries_of(batch: Batch, origin: Origin, ends: Ends | None) -> Iterator[Entry]:
     kinds = map(Kind, batch["kind"].to_pylist())
     times = numbers(batch["timestamp"], 0).tolist()
-    columns = batch["user"].to_pylist(), batch["item"].to_pylist()
-    for kind, time, user, item in zip(kinds, times, *columns, strict=True):
-        yield Entry(kind, time, origin, user, item, ends if kind == Kind.ERASE else None)
+    columns = (batch[name].to_pylist() for name in ("user", "item", "visitor"))
+    for kind, time, user, item, visitor in zip(kinds, times, *columns, strict=True):
+        yield Entry(kind, time, origin, user, item, ends if kind == Kind.ERASE else None, visitor)
 
 
 def as_batch(entries: Sequence[Entry]) -> Batch:
@@ -78,6 +81,7 @@ def as_batch(entries: Sequence[Entry]) -> Batch:
         [None] * len(entries),
         [entry.time for entry in entries],
         np.array([entry.kind for entry in entries], np.uint8),
+        visitors=[entry.visitor for entry in entries],
     )
 
 

@@ -2,6 +2,9 @@
 
 The loop drops a user's events that are dated up to their erasure. So an event that lies before
 the erasure's horizon, and is dated later, is given the erasure's time.
+
+Only the loop knows which visitors an erasure takes with it. So the other users' events keep their
+dates, and have that time as `arrived_by`, which the loop holds against its tombstones.
 """
 
 import hashlib
@@ -11,6 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from driftrec.compute.jit import Array
 from driftrec.consumers.merge import Partition, Run
 from driftrec.events.batch import Batch, Kind, numbers, with_column
 from driftrec.kafka.cluster import Cluster
@@ -40,6 +44,8 @@ class Horizons:
         self._pending: dict[Horizon, int] = {}
         """Oldest first, each with the time of its earliest erasure."""
         self._by_user: dict[int, tuple[int, Horizon]] = {}
+        self._deadlines: dict[int, tuple[Array, Array]] = {}
+        """By partition: the pending ends in order, and the earliest time of any from each on."""
         for horizon in saved:
             self._add(horizon)
 
@@ -70,13 +76,19 @@ class Horizons:
             return
         times = numbers(run.batch["timestamp"], _NO_TIME).copy()
         later = np.flatnonzero(times > min(self._pending.values()))
+        if not len(later):
+            return
+        offsets = np.repeat(run.offsets, run.counts)
+        arrived_by = self._arrived_by(offsets, partition)
+        stamps = pa.array(arrived_by, mask=arrived_by >= times)
+        run.batch = with_column(run.batch, "arrived_by", stamps)
         users = run.batch["user"].take(later).fill_null("").dictionary_encode()
         erasures = [self._by_user.get(_hashed(user)) for user in users.dictionary.to_pylist()]
         if not any(erasures):
             return
         bounds = [(each[0], each[1].end(partition)) if each else (0, 0) for each in erasures]
         erased_at, ends = np.array(bounds)[users.indices.to_numpy()].T
-        before = np.repeat(run.offsets, run.counts)[later] < ends
+        before = offsets[later] < ends
         times[later[before]] = np.minimum(times[later], erased_at)[before]
         run.batch = with_column(run.batch, "timestamp", pa.array(times, mask=times == _NO_TIME))
 
@@ -86,13 +98,24 @@ class Horizons:
             if any(at.offset < horizon.end(number) for number, at in enumerate(positions)):
                 break
             del self._pending[horizon]
+            self._deadlines.clear()
             for user, _ in horizon.erasures:
                 if user in self._by_user and self._by_user[user][1] is horizon:
                     del self._by_user[user]
         return tuple(self._pending)
 
+    def _arrived_by(self, offsets: Array, partition: int) -> Array:
+        """The time of the earliest erasure that was sent after each of these offsets."""
+        if partition not in self._deadlines:
+            bounds = sorted((each.end(partition), time) for each, time in self._pending.items())
+            ends, times = np.array([*bounds, (_NO_TIME, _NO_TIME)]).T
+            self._deadlines[partition] = ends, np.minimum.accumulate(times[::-1])[::-1]
+        ends, times = self._deadlines[partition]
+        return times[ends.searchsorted(offsets, "right")]
+
     def _add(self, horizon: Horizon) -> None:
         if horizon in self._pending:  # it is read again after a restart
             return
         self._pending[horizon] = min(time for _, time in horizon.erasures)
+        self._deadlines.clear()
         self._by_user |= {user: (time, horizon) for user, time in horizon.erasures}

@@ -23,6 +23,8 @@ class Kind(IntEnum):
     UNHIDE = 3
     DETAILS = 4
     """It has no user, so that column holds the item's details as JSON: see `details`."""
+    MERGE = 5
+    """It gives the history of the `visitor` to the `user`."""
 
 
 SCHEMA = pa.schema(
@@ -33,10 +35,14 @@ SCHEMA = pa.schema(
         ("timestamp", pa.timestamp("ms", tz="UTC")),
         ("kind", pa.uint8()),
         ("type", pa.string()),
+        ("visitor", pa.string()),  # the user's other id, which makes the event a login
+        ("arrived_by", pa.timestamp("ms", tz="UTC")),  # see `consumers.horizons`; it is never sent
     ]
 )
-UNTYPED_SCHEMA = SCHEMA.remove(SCHEMA.get_field_index("type"))
-"""How events without types are sent and stored."""
+_OPTIONAL = ("type", "visitor", "arrived_by")
+UNTYPED_SCHEMA = pa.schema(field for field in SCHEMA if field.name not in _OPTIONAL)
+"""How events without types and visitors are sent and stored."""
+_TYPES = SCHEMA.types
 
 
 def make_batch(
@@ -46,6 +52,8 @@ def make_batch(
     timestamps: Any = None,
     kinds: Any = None,
     types: Any = None,
+    visitors: Any = None,
+    arrived_by: Any = None,
 ) -> Batch:
     """Build a batch from columns that already have the schema's types.
 
@@ -53,17 +61,29 @@ def make_batch(
     a rating, and a null timestamp an event without a time. `types` are the names as they came:
     see `meaning`.
     """
-    if timestamps is None:
-        timestamps = pa.nulls(len(users), SCHEMA.field("timestamp").type)
     if kinds is None:
         kinds = np.full(len(users), Kind.RATING, np.uint8)
-    if types is None:
-        types = pa.nulls(len(users), pa.string())
-    return pa.record_batch([users, items, ratings, timestamps, kinds, types], schema=SCHEMA)
+    given = users, items, ratings, timestamps, kinds, types, visitors, arrived_by
+    columns = [
+        pa.nulls(len(users), type_) if values is None else values
+        for values, type_ in zip(given, _TYPES, strict=True)
+    ]
+    return pa.record_batch(columns, schema=SCHEMA)
 
 
 def has_types(events: Batch | pa.Table) -> bool:
     return events["type"].null_count < len(events)
+
+
+def has_visitors(events: Batch) -> bool:
+    return events["visitor"].null_count < len(events)
+
+
+def without_empty_columns(events: Batch | pa.Table) -> Batch | pa.Table:
+    """The events as they are sent and stored: with only those optional columns that they use."""
+    return events.drop_columns(
+        [name for name in _OPTIONAL if events[name].null_count == len(events)]
+    )
 
 
 def with_column(batch: Batch, name: str, values: Any) -> Batch:
@@ -73,10 +93,11 @@ def with_column(batch: Batch, name: str, values: Any) -> Batch:
 
 
 def with_type_column(events: pa.Table) -> pa.Table:
-    """Events that may lack the column `type`, with all of the schema's."""
-    if "type" not in events.column_names:
-        events = events.append_column("type", pa.nulls(len(events), pa.string()))
-    return events.cast(SCHEMA)
+    """Events that may lack `type` and the other optional columns, with all of the schema's."""
+    for field in map(SCHEMA.field, _OPTIONAL):
+        if field.name not in events.column_names:
+            events = events.append_column(field, pa.nulls(len(events), field.type))
+    return events.select(SCHEMA.names).cast(SCHEMA)
 
 
 def numbers(column: pa.Array, missing: float) -> NDArray[Any]:
@@ -118,3 +139,8 @@ def control_events(
 def erasures(users: Sequence[str]) -> Batch:
     """Events that erase these users as of now."""
     return control_events(Kind.ERASE, users)
+
+
+def merges(visitors: Sequence[str], accounts: Sequence[str], at: int | None = None) -> Batch:
+    """Events that give each visitor's history to the account beside it, dated `at` or else now."""
+    return with_column(control_events(Kind.MERGE, accounts, at=at), "visitor", visitors)

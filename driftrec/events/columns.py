@@ -31,7 +31,8 @@ class Columns(BaseModel):
     """The column of event types: its name, its position, or `none` to read no types."""
 
     session: int | str | None = None
-    """The column whose id stands in for a missing user: its name, its position, or `none`."""
+    """The column whose id stands in for a missing user, and is merged into one who is there: its
+    name, its position, or `none`."""
 
     no_rating: FiniteFloat | None = None
     """A number that stands for "not rated", such as -1. Its rows are events without a rating."""

@@ -21,8 +21,10 @@ def to_batch(data: Any, columns: Columns = RECOGNISE, meanings: Meanings = USUAL
     and an unreadable rating NaN. `meanings` helps to recognise the column of types.
     """
     if isinstance(data, pa.Table | pa.RecordBatch):
-        if data.schema in (SCHEMA, UNTYPED_SCHEMA) and columns == RECOGNISE:
-            return make_batch(*map(plain, data.columns))
+        is_batch = set(UNTYPED_SCHEMA) <= set(data.schema) <= set(SCHEMA)
+        if is_batch and columns == RECOGNISE:
+            given = dict(zip(data.column_names, map(plain, data.columns), strict=True))
+            return make_batch(*map(given.get, SCHEMA.names))
         names = data.column_names
     elif isinstance(data, Mapping) or hasattr(data, "columns"):
         names = list(data if isinstance(data, Mapping) else data.columns)

@@ -8,19 +8,24 @@ from driftrec.events.meaning import Word
 from driftrec.nesting import flattened
 
 ROLES = ("user", "item", "rating", "timestamp", "type")
+VISITOR_FIELD = "merged_from"
+"""Beside the default field for the user, it holds a visitor's id."""
 
 
 class InputSettings(BaseModel):
     """The settings for reading messages.
 
     A field is named by its path in a JSON or Avro message, such as `payload.user.id`. Of several
-    paths, with commas between them, the first that a message has is read.
+    paths, with commas between them, the first that a message has is read. Of the user's, the last
+    that it has is a visitor, whose history goes to the first.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     user: str = Field(
-        "user", description="The field with the user's id, several with commas, or `@key`."
+        "user",
+        description="The field with the user's id, or `@key`. With `ACCOUNT,VISITOR`, a message "
+        "that has both is a login.",
     )
     item: str = Field(
         "item", description="The field with the item's id. A list gives an event for each."
@@ -57,6 +62,14 @@ class InputSettings(BaseModel):
         ):
             return []  # the default gives way to a field that was named
         return [path.strip().split(".") for path in given.split(",")]
+
+    @property
+    def visitor_paths(self) -> list[list[str]]:
+        """The first of these that a message has is its visitor, unless that is its user."""
+        if self.user != "user":
+            return self.paths("user")[:0:-1]
+        is_taken = any(path[0] == VISITOR_FIELD for role in ROLES for path in self.paths(role))
+        return [] if is_taken else [[VISITOR_FIELD]]
 
     @field_validator(*ROLES, mode="before")
     @classmethod

@@ -16,15 +16,19 @@ from driftrec.events.details import details_fault
 MAX_RATING = 1e100
 """Squared errors of larger ratings could not be summed."""
 
-_BAD_KIND, _BAD_USER, _BAD_ITEM, _BAD_RATING, _UNREAD_DETAILS = range(1, 6)
+_BAD_KIND, _BAD_USER, _BAD_ITEM, _BAD_RATING, _BAD_VISITOR, _UNREAD_DETAILS, _UNREAD_MERGE = range(
+    1, 8
+)
 _REASONS = {
     _BAD_KIND: "unknown kind of event",
     _BAD_USER: f"the user id is missing or over {MAX_ID_BYTES} bytes",
     _BAD_ITEM: f"the item id is missing or over {MAX_ID_BYTES} bytes",
     _BAD_RATING: "the rating is not a finite number",
+    _BAD_VISITOR: f"the visitor id is missing or over {MAX_ID_BYTES} bytes",
 }
 _ERASE = Kind.ERASE.value
 _DETAILS = Kind.DETAILS.value
+_MERGE = Kind.MERGE.value
 _LAST_KIND = max(Kind).value
 
 
@@ -34,9 +38,13 @@ def _check(kinds: Any, users: Any, items: Any, ratings: Any, reasons: Any) -> in
     for index in range(len(reasons)):
         user_bytes = users[index + 1] - users[index]
         item_bytes = items[index + 1] - items[index]
-        bad_item = (item_bytes == 0) & (kinds[index] != _ERASE) | (item_bytes > MAX_ID_BYTES)
-        bad_user = ((user_bytes == 0) | (user_bytes > MAX_ID_BYTES)) & (kinds[index] <= _ERASE)
+        is_merge = kinds[index] == _MERGE
+        needs_item = (kinds[index] != _ERASE) & (not is_merge)
+        needs_user = (kinds[index] <= _ERASE) | is_merge
+        bad_item = (item_bytes == 0) & needs_item | (item_bytes > MAX_ID_BYTES)
+        bad_user = ((user_bytes == 0) | (user_bytes > MAX_ID_BYTES)) & needs_user
         reason = 0 if abs(ratings[index]) <= MAX_RATING else _BAD_RATING
+        reason = _UNREAD_MERGE if is_merge else reason
         reason = _UNREAD_DETAILS if kinds[index] == _DETAILS else reason
         reason = _BAD_ITEM if bad_item else reason
         reason = _BAD_USER if bad_user else reason
@@ -51,6 +59,12 @@ def _offsets(ids: pa.StringArray) -> NDArray[np.int32]:
     offsets = np.frombuffer(ids.buffers()[1], np.int32, len(ids) + 1, 4 * ids.offset)
     offsets.flags.writeable = False  # one array type, so one compiled kernel
     return offsets
+
+
+def is_id(ids: pa.StringArray) -> NDArray[np.bool_]:
+    """Whether each is there, and is neither empty nor too long."""
+    lengths = numbers(pc.binary_length(ids), 0)
+    return (lengths > 0) & (lengths <= MAX_ID_BYTES)
 
 
 def find_faults(
@@ -70,6 +84,8 @@ def find_faults(
         return {}
     if passed_over is not None:
         reasons[passed_over] = 0
+    merges = np.flatnonzero(reasons == _UNREAD_MERGE)
+    reasons[merges] = np.where(is_id(batch["visitor"].take(merges)), 0, _BAD_VISITOR)
     unread = np.flatnonzero(reasons == _UNREAD_DETAILS)
     reasons[unread] = 0
     faults = {index: _REASONS[reasons[index]] for index in np.flatnonzero(reasons).tolist()}

@@ -30,8 +30,12 @@ def convert(fields: Mapping[str, pa.Array], columns: Columns) -> Batch:
     """Make an event of every row. An unreadable rating becomes NaN and an unreadable time null."""
     absent = pa.nulls(len(fields["user"]))
     users = to_ids(fields["user"])
+    visitors = None
     if "session" in fields:
-        users = _with_sessions(users, to_ids(fields["session"]), columns)
+        accounts = without(users, columns.null_markers)
+        sessions = _session_ids(fields["session"], columns)
+        users = pc.coalesce(accounts, sessions)
+        visitors = keep(sessions, accounts.is_valid())
     given = without(fields.get("rating", absent), columns.null_markers)
     ratings = _to_ratings(given, columns.decimal)
     if columns.no_rating is not None:
@@ -42,6 +46,7 @@ def convert(fields: Mapping[str, pa.Array], columns: Columns) -> Batch:
         ratings,
         to_timestamps(fields.get("timestamp", absent), columns.time_format),
         types=without(to_ids(fields.get("type", absent)), columns.null_markers),
+        visitors=visitors,
     )
 
 
@@ -59,13 +64,13 @@ def suspected_code(ratings: pa.Array) -> float | None:
     return None
 
 
-def _with_sessions(users: pa.Array, sessions: pa.Array, columns: Columns) -> pa.Array:
+def _session_ids(values: pa.Array, columns: Columns) -> pa.Array:
     """Session 7 is not user 7, so a session that is only a number gets a prefix."""
-    users = without(users, columns.null_markers)
-    if not users.null_count:
-        return users
-    sessions = without(sessions, columns.null_markers)
-    return pc.coalesce(users, pc.replace_substring_regex(sessions, r"^(\d+)$", r"session:\1"))
+    sessions = without(to_ids(values), columns.null_markers)
+    is_number = pc.ascii_is_decimal(sessions)
+    if not is_number.true_count:
+        return sessions
+    return pc.if_else(is_number, pc.binary_join_element_wise("session", sessions, ":"), sessions)
 
 
 def to_ids(values: pa.Array) -> pa.Array:

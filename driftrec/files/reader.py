@@ -117,7 +117,10 @@ def _describe_columns(scan: Scan, roles: Mapping[str, int], columns: Columns) ->
         taken.append(f"type = {label(roles['type'])}")
     notes = [f"Columns: {', '.join(taken)}."]
     if "session" in roles:
-        notes.append(f"Where there is no user, {label(roles['session'])} stands in.")
+        notes.append(
+            f"Where there is no user, {label(roles['session'])} stands in. A row with both gives "
+            "its history to the user."
+        )
     unused = [
         label(index)
         for index, name in enumerate(scan.names)

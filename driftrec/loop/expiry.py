@@ -43,29 +43,29 @@ class _Side(Stateful):
     _epochs: _Epochs = stored("epochs")
 
     def __init__(self, days: float | None) -> None:
-        self._limit = (days or 0) * _DAY
+        self.limit = (days or 0) * _DAY
         self._last_seen = Rows(np.uint32)
         self._epochs = _Epochs()
 
     def restored(self) -> None:
-        if not self._limit:  # nothing is stamped meanwhile, so what is known would go stale
+        if not self.limit:  # nothing is stamped meanwhile, so what is known would go stale
             self._last_seen = Rows(np.uint32)
             self._epochs = _Epochs()
 
     def see(self, rows: Array) -> None:
-        if self._limit:
+        if self.limit:
             self._last_seen.grow(int(rows.max()) + 1)
             self._last_seen.put(rows, self._epochs.first + len(self._epochs.ends))
 
     def idle_rows(self, earliest_now: float, latest_now: float) -> Array:
         """Those among the next few rows, so that the cost does not depend on the table's size."""
         epochs = self._epochs
-        if not self._limit:
+        if not self.limit:
             return np.empty(0, int)
-        epochs.ends = [min(end, latest_now + self._limit) for end in epochs.ends]
-        if not epochs.ends or latest_now - epochs.ends[-1] >= self._limit / _EPOCHS:
+        epochs.ends = [min(end, latest_now + self.limit) for end in epochs.ends]
+        if not epochs.ends or latest_now - epochs.ends[-1] >= self.limit / _EPOCHS:
             epochs.ends.append(latest_now)
-        while epochs.ends and epochs.ends[0] < earliest_now - self._limit:
+        while epochs.ends and epochs.ends[0] < earliest_now - self.limit:
             epochs.first += 1
             epochs.ends = epochs.ends[1:]
         start, stop = epochs.next_row, epochs.next_row + _SWEPT_ROWS
@@ -99,6 +99,15 @@ class Expiry(Stateful):
     def restored(self) -> None:
         if not self.enabled:
             self._clock = _Clock()
+
+    @property
+    def users_idle_before(self) -> float | None:
+        """The time of a last event that is too long ago, as of the latest check."""
+        limit = self._users.limit
+        return self._clock.reached - limit if limit and self._clock.reached is not None else None
+
+    def see_users(self, rows: Array) -> None:
+        self._users.see(rows)
 
     def see(self, events: Events) -> None:
         if self.enabled:

@@ -13,44 +13,32 @@ from driftrec.compute.jit import Array
 from driftrec.events.batch import Batch, Kind, numbers
 from driftrec.events.meaning import Meanings
 from driftrec.events.validity import find_faults
+from driftrec.loop import erasure
+from driftrec.loop.admission import Admission, Arrivals, Stretch, find_logins
 from driftrec.loop.catalogue import Catalogue
 from driftrec.loop.duplicates import Duplicates
 from driftrec.loop.expiry import Expiry
-from driftrec.loop.news import News
+from driftrec.loop.logins import Logins
+from driftrec.loop.news import News, Processed
 from driftrec.loop.passed_over import PassedOver
 from driftrec.loop.ranking import RankingTask
 from driftrec.loop.rating import Rated, RatingTask
 from driftrec.loop.scores import Errors, Scores
 from driftrec.loop.seeded.prefix import Prefix
 from driftrec.loop.settings import LoopSettings
-from driftrec.loop.tombstones import Tombstones, digests
+from driftrec.loop.tombstones import Tombstones
 from driftrec.models.events import NO_TIME, Events
+from driftrec.models.ranking.merging import merge_users
 from driftrec.models.space import Hyperparameters
 from driftrec.nesting import flattened
-from driftrec.tables.ids import UNKNOWN, IdTable
+from driftrec.tables.ids import IdTable
 from driftrec.tables.stored import Stateful, stored
 from driftrec.tuner.drift import DriftDetector
 from driftrec.tuner.tuner import STEP, Decision, Tuner
 
+__all__ = ["Counts", "Loop", "Processed"]
+
 _KEPT_DRIFTS = 10_000
-
-
-class Processed(NamedTuple):
-    """What became of a batch."""
-
-    predictions: Array
-    """One for each event given. NaN where it had no rating or was skipped."""
-    ranks: Array
-    """From 1. Infinite where the item was not on the shortlist, NaN where it was not ranked."""
-    weights: Array
-    """How many events each ranked one stands for."""
-    faults: dict[int, str]
-    """Why events were skipped, by their index."""
-    seen: Array
-    """Whether each event was skipped because the seed has seen it."""
-    news: News
-    passed_over: Array
-    """Whether each event was skipped because of its type."""
 
 
 class _Step(NamedTuple):
@@ -81,8 +69,8 @@ class _Drifts:
     """Whether the last step finished a block of ratings. At first it is assumed."""
 
 
-def _cut(length: int, places: Iterable[int]) -> list[slice]:
-    return [slice(*ends) for ends in pairwise([0, *places, length]) if length]
+def _cut(stop: int, places: Iterable[int], start: int = 0) -> list[slice]:
+    return [slice(*ends) for ends in pairwise([start, *places, stop]) if stop > start]
 
 
 class Loop(Stateful):
@@ -100,7 +88,8 @@ class Loop(Stateful):
     ranking: RankingTask | None = stored("ranking")
     _detector: DriftDetector = stored("detector")
     _ranking_detector: DriftDetector = stored("ranking_detector")
-    _tombstones: Tombstones = stored("tombstones")
+    tombstones: Tombstones = stored("tombstones")
+    logins: Logins = stored("logins")
     _duplicates: Duplicates = stored("duplicates")
     _expiry: Expiry = stored("expiry")
     catalogue: Catalogue = stored("catalogue")
@@ -126,7 +115,8 @@ class Loop(Stateful):
         self._tuners = {each.tuner.task: each.tuner for each in tuned}
         self._detector = DriftDetector()
         self._ranking_detector = DriftDetector()
-        self._tombstones = Tombstones()
+        self.tombstones = Tombstones()
+        self.logins = Logins()
         self._duplicates = Duplicates()
         self._expiry = Expiry(settings.expiry)
         self._news = News()
@@ -167,7 +157,8 @@ class Loop(Stateful):
             "items": len(self.items),
             "tuner_window": sum(tuner.window_events for tuner in self.tuners.values()),
             "seen_slots": self.ranking.ranker.profiles.seen.slot_count if self.ranking else 0,
-            "tombstones": len(self._tombstones),
+            "tombstones": len(self.tombstones),
+            "logins": len(self.logins),
             "catalogue": len(self.catalogue),
             "seed_events": self.prefix.expected if self.prefix else 0,
         }
@@ -181,18 +172,24 @@ class Loop(Stateful):
         self.counts.rejected += len(faults)
         results = np.full((3, len(batch)), np.nan)
         wanted = ~passed_over
-        wanted[list(faults)] = False
+        is_login = find_logins(batch)
+        wanted[list(faults)] = is_login[list(faults)] = False
         kinds = numbers(batch["kind"], 0) * wanted
+        wanted &= kinds == Kind.RATING
         seen = np.zeros(len(batch), np.bool_)
         for part in _cut(len(batch), 1 + np.flatnonzero(kinds[1:] != kinds[:-1])):
             if kinds[part.start] == Kind.ERASE:
-                self._erase(batch[part])
-            elif kinds[part.start] != Kind.RATING:
+                self._news.erasures += erasure.erase(self, batch[part])
+                self.counts.erasures += int(part.stop - part.start)
+            elif kinds[part.start] not in (Kind.RATING, Kind.MERGE):
                 self.catalogue.write(batch[part], self.items.find(batch[part]["item"]))
             else:
                 if self.prefix:
                     self.prefix.skip(batch[part], wanted[part], seen[part])
-                self._learn_wanted(batch[part], actions[part], wanted[part], results[:, part])
+                    is_login[part] &= ~seen[part]
+                arrivals = Arrivals(int(part.start), batch[part], wanted[part], is_login[part])
+                for stretch in Admission(self, self._news).stretches(arrivals):
+                    self._learn_stretch(stretch, actions, results)
         return Processed(results[0], results[1], results[2], faults, seen, self._news, passed_over)
 
     def clear_scores(self) -> None:
@@ -208,73 +205,57 @@ class Loop(Stateful):
 
     def erase_again(self, tombstones: list[tuple[int, int]]) -> None:
         """Apply erasures that came after this state was saved, for which only hashes are left."""
-        tombstones = self._tombstones.missing(tombstones)  # or a user who came back would go again
-        rows = np.arange(self.users.row_count)
-        rows = rows[self.users.in_use(rows)]
-        erased = np.array([digest for digest, _ in tombstones], np.uint64)
-        for part in np.array_split(rows, 1 + len(rows) // 2**18):
-            self._forget_users(part[np.isin(digests(self.users.text(part)), erased)])
-        self._tombstones.add(tombstones)
-
-    def _erase(self, batch: Batch) -> None:
-        rows = self.users.find(batch["user"])
-        times = numbers(batch["timestamp"], 0)
-        self._forget_users(np.unique(rows[rows != UNKNOWN]))
-        tombstones = list(zip(digests(batch["user"]).tolist(), times.tolist(), strict=True))
-        self._tombstones.add(tombstones)
-        if self.prefix:
-            self.prefix.erase(batch["user"])
-        self.counts.erasures += len(batch)
-        self._news.erasures += tombstones
-
-    def _forget_users(self, rows: Array) -> None:
-        self.forget(rows, rows[:0])
+        erasure.erase_again(self, tombstones)
 
     def forget(self, users: Array, items: Array) -> None:
         if len(users) or len(items):
-            super().forget(users, items)
+            super().forget(np.concatenate([users, self.logins.retired_of(users)]), items)
             if self.prefix and self.prefix.expected:
                 self.prefix.erase(self.users.text(users))
             self.users.release(users)
             self.items.release(items)
 
-    def _learn_wanted(self, batch: Batch, actions: Array, wanted: Array, results: Array) -> None:
-        erased = self._tombstones.covered(batch, wanted)
-        self.counts.erased_events += len(erased)
-        wanted[erased] = False
-        if wanted.all():
-            self._learn_all(batch, actions, results)
-        else:
-            kept = np.full((len(results), np.count_nonzero(wanted)), np.nan)
-            self._learn_all(batch.filter(wanted), actions[wanted], kept)
-            results[:, wanted] = kept
+    def _merge(self, visitor: int, account: int) -> None:
+        if self.rating:
+            self.rating.merge(visitor, account)
+        if self.ranking:
+            merge_users(self.ranking.ranker, visitor, account)
+        self.logins.retire(visitor, account)
+        self._expiry.see_users(np.array([account]))
 
-    def _learn_all(self, batch: Batch, actions: Array, results: Array) -> None:
+    def _learn_stretch(self, stretch: Stretch, actions: Array, results: Array) -> None:
+        if stretch.merge:
+            self._merge(*stretch.merge)
+        actions = actions[stretch.places]
+        found = results[:, stretch.places]
+        start = 0
         if self.rating and not self.rating.has_started:
             self.rating.rest()
-            is_unrated = np.isnan(numbers(batch["rating"], np.nan))
+            is_unrated = np.isnan(numbers(stretch.batch["rating"], np.nan))
             if not is_unrated.all():
                 start = int(is_unrated.argmin())
-                self._learn_steps(batch[:start], actions[:start], results[:, :start])
+                self._learn_steps(stretch, actions, found, 0, start)
                 self.rating.start(self.counts.events)
-                self._learn_steps(batch[start:], actions[start:], results[:, start:])
-                return
-        self._learn_steps(batch, actions, results)
+        self._learn_steps(stretch, actions, found, start, len(actions))
+        results[:, stretch.places] = found
 
-    def _learn_steps(self, batch: Batch, actions: Array, results: Array) -> None:
-        first = self.counts.events
-        parts = _cut(len(batch), range(STEP - first % STEP, len(batch), STEP))
-        steps = (self._prepare(batch[part], actions[part], first + part.start) for part in parts)
-        # Expiry frees rows between steps, so then no step can be prepared early.
-        early = len(parts) > 1 and not self._expiry.enabled
+    def _learn_steps(
+        self, stretch: Stretch, actions: Array, results: Array, start: int, stop: int
+    ) -> None:
+        first = self.counts.events - start
+        parts = _cut(stop, range(start + STEP - self.counts.events % STEP, stop, STEP), start)
+        steps = (self._prepare(stretch, part, actions[part], first + part.start) for part in parts)
+        # Where rows are freed between steps, no step can be prepared early.
+        early = len(parts) > 1 and not self._expiry.enabled and not len(self.logins.retired)
         for part, step in zip(parts, one_ahead(steps, lambda _: early), strict=True):
             self._learn(step, *results[:, part])
 
-    def _prepare(self, batch: Batch, actions: Array, first: int) -> _Step:
+    def _prepare(self, stretch: Stretch, part: slice, actions: Array, first: int) -> _Step:
+        batch = stretch.batch[part]
         known_items = len(self.items)
         events = Events(
             first=first,
-            users=self.users.add(batch["user"]),
+            users=self.users.add(batch["user"]) if stretch.users is None else stretch.users[part],
             items=self.items.add(batch["item"]),
             ratings=numbers(batch["rating"], np.nan),
             times=numbers(batch["timestamp"], NO_TIME),
@@ -313,7 +294,19 @@ class Loop(Stateful):
             tuner.end_step(self.counts.events)
         if self.ranking and self.drifts and self.drifts[-1] > self.counts.events - STEP:
             self.ranking.ranker.combiner.notice_drift()
+        self._free_retired()
         self._expire()
+
+    def _free_retired(self) -> None:
+        """The rows of merged visitors go together, since forgetting is too slow for each login."""
+        rows = self.logins.retired.copy()
+        is_needed = np.zeros(len(rows), np.bool_)
+        for tuner in self.tuners.values():
+            is_needed |= tuner.needs("user", rows)
+        if not is_needed.all():
+            self.logins.keep_retired(is_needed)
+            super().forget(rows[~is_needed], rows[:0])
+            self.users.free(rows[~is_needed])
 
     def _expire(self) -> None:
         users, items = self._expiry.idle_rows()
@@ -324,6 +317,8 @@ class Loop(Stateful):
             items = items[:0]
         self.forget(users, items)
         self.counts.expired += len(users) + len(items)
+        if (idle_before := self._expiry.users_idle_before) is not None:
+            self.logins.expire(self.users, idle_before)
 
     def _end_block(self, end: int, errors: Errors) -> None:
         self._drifts.rated_until = end

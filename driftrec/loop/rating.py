@@ -153,6 +153,12 @@ class RatingTask(Stateful):
         for part, fit in rated.fits:
             yield from self.scores.add(first + part.start, fit, *(each[part] for each in scored))
 
+    def merge(self, visitor: int, account: int) -> None:
+        """Let a visitor's ratings count in the predictions for an account."""
+        if visitor < self.learner.users.size:
+            self.learner.merge(visitor, account)
+            self._baseline.merge(visitor, account)
+
     def predict(self, users: Array, items: Array, number: int) -> Predicted:
         """What would be predicted for each pair of rows as event `number`. -1 is an unseen id."""
         fit = self.scale.fit

@@ -14,6 +14,7 @@ from driftrec.tables.stored import Stateful, stored
 TOMBSTONE = np.dtype([("digest", np.uint64), ("time", np.int64)])
 _KEPT = 2**20
 _NEVER = np.iinfo(np.int64).min
+_UNDATED = np.iinfo(np.int64).max
 
 
 def digests(ids: pa.StringArray) -> Array:
@@ -109,15 +110,20 @@ class Tombstones(Stateful):
         held = set(ring[np.isin(ring["digest"], wanted)].tolist())
         return [tombstone for tombstone in tombstones if tombstone not in held]
 
-    def covered(self, batch: Batch, among: Array) -> Array:
-        """The indices of events that are no newer than an erasure of their user."""
+    def covered(self, batch: Batch, among: Array, column: str = "user") -> Array:
+        """The indices of events that are no newer than an erasure of their id in this column."""
         if self._progress.latest_time is None:
             return np.empty(0, int)
-        times = numbers(batch["timestamp"], np.iinfo(np.int64).max)
+        times = numbers(batch["timestamp"], _UNDATED)
+        if batch["arrived_by"].null_count < len(batch):
+            times = np.minimum(times, numbers(batch["arrived_by"], _UNDATED))
         old = np.flatnonzero(among & (times <= self._progress.latest_time))
         if not len(old):
             return old
-        self._index = self._index or _Index()
-        users = digests(batch["user"].take(old))
-        erased_at = self._index.latest_times(self._ring.used, self._progress.added, users)
+        erased_at = self.latest_times(batch[column].take(old))
         return old[(times[old] <= erased_at) & (erased_at != _NEVER)]
+
+    def latest_times(self, ids: pa.StringArray) -> Array:
+        """When each of these ids was last erased."""
+        self._index = self._index or _Index()
+        return self._index.latest_times(self._ring.used, self._progress.added, digests(ids))

@@ -17,7 +17,7 @@ SLOT = np.dtype([("key", np.uint64), ("row", np.int32)])  # empty if its key is 
 _HASHED = np.uint64(1 << 63)
 # A free row has length 0, and `start` is the next free row plus one.
 SPAN = np.dtype([("start", np.uint32), ("length", np.int32)], align=True)
-_LOOK_AHEAD = 16
+LOOK_AHEAD = 16
 FIRST_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -101,7 +101,7 @@ def _holds(table: Table, row: int, data: Array, start: _Byte, end: _Byte) -> boo
 
 
 @formula
-def _probe(table: Table, key: np.uint64, data: Array, start: _Byte, end: _Byte) -> np.uint32:
+def probe(table: Table, key: np.uint64, data: Array, start: _Byte, end: _Byte) -> np.uint32:
     """The slot that holds this id, or the empty one where it belongs."""
     place = _home(table.slots, key, table.multiplier)
     while True:
@@ -116,12 +116,12 @@ def _probe(table: Table, key: np.uint64, data: Array, start: _Byte, end: _Byte) 
 @kernel
 def row_of(table: Table, data: Array) -> int:
     key = _key(data, 0, len(data), table.multiplier)
-    slot = table.slots[_probe(table, key, data, 0, len(data))]
+    slot = table.slots[probe(table, key, data, 0, len(data))]
     return slot.row if slot.key else UNKNOWN
 
 
 @formula
-def _write_text(
+def write_text(
     table: Table, row: int, used_words: int, data: Array, start: _Byte, end: _Byte
 ) -> int:
     """Store an id's text, where one of its size was freed if possible. Returns the words in use."""
@@ -142,13 +142,13 @@ def _write_text(
 
 
 @formula
-def _fetch_ahead(table: Table, keys: Array) -> None:
+def fetch_ahead(table: Table, keys: Array) -> None:
     """Looking up a long id reads a slot, a span and text. Start on each for one id to come."""
     slots = table.slots
-    prefetch(slots, _home(slots, keys[3 * _LOOK_AHEAD], table.multiplier))
-    if keys[_LOOK_AHEAD] >= _HASHED:
-        prefetch(table.spans, slots[_home(slots, keys[2 * _LOOK_AHEAD], table.multiplier)].row)
-        slot = slots[_home(slots, keys[_LOOK_AHEAD], table.multiplier)]
+    prefetch(slots, _home(slots, keys[3 * LOOK_AHEAD], table.multiplier))
+    if keys[LOOK_AHEAD] >= _HASHED:
+        prefetch(table.spans, slots[_home(slots, keys[2 * LOOK_AHEAD], table.multiplier)].row)
+        slot = slots[_home(slots, keys[LOOK_AHEAD], table.multiplier)]
         if slot.key:
             prefetch(table.words, table.spans[np.uint32(slot.row)].start)
 
@@ -163,6 +163,28 @@ def glance(slots: Array, multiplier: np.uint64, keys: Array, rows: Array) -> Non
         following = slots[_next(slots, place)]
         found = (own.key == key) * (own.row + 1) + (following.key == key) * (following.row + 1)
         rows[index] = found * (key < _HASHED) - 1
+
+
+@formula
+def is_far(table: Table, place: np.uint32, key: np.uint64, longest_probe: int) -> bool:
+    home = _home(table.slots, key, table.multiplier)
+    return (np.int64(place) - home) & (len(table.slots) - 1) > longest_probe
+
+
+@formula
+def take_row(table: Table, used_rows: int, free_row_plus_one: int) -> tuple[int, int, int]:
+    """Returns a free row, and the two counts as they then are."""
+    if free_row_plus_one:
+        row = free_row_plus_one - 1
+        return row, used_rows, np.int64(table.spans[row].start)
+    return used_rows, used_rows + 1, free_row_plus_one
+
+
+@formula
+def fill_slot(table: Table, place: np.uint32, key: np.uint64, row: int) -> None:
+    table.slots[place].key = key
+    table.slots[place].row = row
+    table.slots_changed[place] = True
 
 
 @kernel
@@ -186,26 +208,18 @@ def look_up(
     for index in range(len(rows)):
         if rows[index] != UNKNOWN:
             continue
-        if index + 3 * _LOOK_AHEAD < len(rows):
-            _fetch_ahead(table, keys[index:])
+        if index + 3 * LOOK_AHEAD < len(rows):
+            fetch_ahead(table, keys[index:])
         start, end = np.int64(offsets[index]), np.int64(offsets[index + 1])
-        place = _probe(table, keys[index], data, start, end)
+        place = probe(table, keys[index], data, start, end)
         slot = table.slots[place]
         if slot.key == 0 and may_add[index]:
-            home = _home(table.slots, keys[index], table.multiplier)
-            if room == 0 or (np.int64(place) - home) & (len(table.slots) - 1) > longest_probe:
+            if room == 0 or is_far(table, place, keys[index], longest_probe):
                 return index, room, used_rows, used_words, free_row_plus_one
             room -= 1
-            if free_row_plus_one:
-                row = free_row_plus_one - 1
-                free_row_plus_one = table.spans[row].start
-            else:
-                row = used_rows
-                used_rows += 1
-            used_words = _write_text(table, row, used_words, data, start, end)
-            slot.key = keys[index]
-            slot.row = row
-            table.slots_changed[place] = True
+            row, used_rows, free_row_plus_one = take_row(table, used_rows, free_row_plus_one)
+            used_words = write_text(table, row, used_words, data, start, end)
+            fill_slot(table, place, keys[index], row)
         rows[index] = slot.row if slot.key else UNKNOWN
     return len(rows), room, used_rows, used_words, free_row_plus_one
 
@@ -221,7 +235,7 @@ def move_slots(old: Array, new: Array, multiplier: np.uint64) -> None:
 
 
 @formula
-def _empty_slot(table: Table, hole: np.uint32) -> None:
+def empty_slot(table: Table, hole: np.uint32) -> None:
     """Close the gap by moving later slots back, so that no probe stops short."""
     slots = table.slots
     mask = len(table.slots) - 1
@@ -238,6 +252,20 @@ def _empty_slot(table: Table, hole: np.uint32) -> None:
     table.slots_changed[hole] = True
 
 
+@formula
+def wipe_text(table: Table, row: int) -> None:
+    span = table.spans[row]
+    size = word_count(span.length)
+    for word in range(span.start, span.start + size):
+        table.words[word] = 0
+        table.words_changed[word] = True
+    table.words[span.start] = table.free_words[size]
+    table.free_words[size] = span.start + 1
+    span.start = 0
+    span.length = 0
+    table.spans_changed[row] = True
+
+
 @kernel
 def release(table: Table, rows: Array, keys: Array, free_row_plus_one: int) -> int:
     for index in range(len(rows)):
@@ -245,19 +273,21 @@ def release(table: Table, rows: Array, keys: Array, free_row_plus_one: int) -> i
         place = _home(table.slots, keys[index], table.multiplier)
         while table.slots[place].row != row:
             place = _next(table.slots, place)
-        _empty_slot(table, place)
-        span = table.spans[row]
-        size = word_count(span.length)
-        for word in range(span.start, span.start + size):
-            table.words[word] = 0
-            table.words_changed[word] = True
-        table.words[span.start] = table.free_words[size]
-        table.free_words[size] = span.start + 1
-        span.start = free_row_plus_one
-        span.length = 0
-        table.spans_changed[row] = True
+        empty_slot(table, place)
+        wipe_text(table, row)
+        table.spans[row].start = free_row_plus_one
         free_row_plus_one = row + 1
     return free_row_plus_one
+
+
+@kernel
+def find_keys(slots: Array, keys: Array, rows: Array) -> None:
+    """In a table that has the first hash function."""
+    for index, key in enumerate(keys):
+        place = _home(slots, key, FIRST_MULTIPLIER)
+        while slots[place].key and slots[place].key != key:
+            place = _next(slots, place)
+        rows[index] = slots[place].row if slots[place].key else UNKNOWN
 
 
 @kernel

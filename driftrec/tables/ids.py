@@ -1,7 +1,9 @@
 """Text ids to row numbers."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +11,8 @@ import pyarrow as pa
 
 from driftrec.compute.jit import Array
 from driftrec.events.batch import MAX_ID_BYTES
-from driftrec.tables import id_slots
+from driftrec.tables import handover, id_slots
+from driftrec.tables.handover import Keyed
 from driftrec.tables.rows import Rows
 from driftrec.tables.stored import Stateful, stored
 
@@ -17,6 +20,7 @@ UNKNOWN = id_slots.UNKNOWN
 
 _FIRST_SLOTS = 1 << 10
 _ROWS_AT_ONCE = 2**18
+_FINGERPRINT_TO_KEY = np.uint64(pow(int(id_slots.FIRST_MULTIPLIER), -1, 2**64))
 
 
 class _Density(NamedTuple):
@@ -51,7 +55,7 @@ def one_way(hashes: Array) -> Array:
     return np.frombuffer(digests, "<u8")[places]
 
 
-def _keyed(ids: pa.StringArray, multiplier: np.uint64) -> tuple[Array, Array, Array]:
+def _keyed(ids: pa.StringArray, multiplier: np.uint64) -> Keyed:
     _, offset_buffer, data_buffer = ids.buffers()
     offsets = np.frombuffer(offset_buffer, np.int32, len(ids) + 1, 4 * ids.offset)
     data = np.frombuffer(data_buffer, np.uint8)
@@ -59,7 +63,7 @@ def _keyed(ids: pa.StringArray, multiplier: np.uint64) -> tuple[Array, Array, Ar
     offsets.flags.writeable = data.flags.writeable = False
     keys = np.empty(len(ids), np.uint64)
     id_slots.make_keys(data, offsets, multiplier, keys)
-    return data, offsets, keys
+    return Keyed(data, offsets, keys)
 
 
 class IdTable(Stateful):
@@ -102,6 +106,22 @@ class IdTable(Stateful):
         """Each id's row, or `UNKNOWN`."""
         return self.add(ids, where=np.zeros(len(ids), np.bool_))
 
+    def find_fingerprints(self, wanted: Array) -> Array:
+        """For each of these fingerprints, the row of an id that has it, or `UNKNOWN`."""
+        if self._multiplier[0] != id_slots.FIRST_MULTIPLIER:
+            rows = self.search(lambda ids: np.isin(fingerprints(ids), wanted))
+            found = dict(zip(fingerprints(self.text(rows)).tolist(), rows.tolist(), strict=True))
+            return np.array([found.get(each, UNKNOWN) for each in wanted.tolist()], np.int32)
+        rows = np.empty(len(wanted), np.int32)
+        id_slots.find_keys(self._slots.values, wanted * _FINGERPRINT_TO_KEY, rows)
+        return rows
+
+    def search(self, matches: Callable[[pa.StringArray], Array]) -> Array:
+        """The rows of the ids that `matches` marks, in order. It reads all of them."""
+        rows = np.arange(self.row_count, dtype=np.int32)
+        parts = np.array_split(rows[self.in_use(rows)], 1 + len(rows) // _ROWS_AT_ONCE)
+        return np.concatenate([part[matches(self.text(part))] for part in parts])
+
     def row_of(self, id_: str) -> int:
         """`find` for one id, without the cost of making arrays."""
         return id_slots.row_of(self._table(), np.frombuffer(id_.encode(), np.uint8))
@@ -119,26 +139,61 @@ class IdTable(Stateful):
         rows = np.empty(len(ids), np.int32)
         if not len(ids):
             return rows
-        data, offsets, keys = _keyed(ids, self._multiplier[0])
-        id_slots.glance(self._slots.values, self._multiplier[0], keys, rows)
+        keyed = _keyed(ids, self._multiplier[0])
+        id_slots.glance(self._slots.values, self._multiplier[0], keyed.keys, rows)
         may_add = np.ones(len(ids), np.bool_) if where is None else where
+        if where is None or where.any():
+            self._reserve(keyed)
+        self._look_up(id_slots.look_up, [ids], [keyed], may_add, rows)
+        return rows
+
+    def add_with_handovers(
+        self,
+        ids: pa.StringArray,
+        former_ids: pa.StringArray,
+        roles: Array,
+        is_kept: Rows,
+    ) -> tuple[Array, Array]:
+        """As `add`, but each id may end a former one first. `handover` has the roles and rules.
+
+        Returns each id's row, and the row of the id that it ended or else `UNKNOWN`. Where the two
+        differ, the latter is retired: it has no id, and is not used until it is given to `free`.
+        """
+        rows, ended = np.full((2, len(ids)), UNKNOWN, np.int32)
+        keyed = [_keyed(each, self._multiplier[0]) for each in (ids, former_ids)]
+        self._reserve(keyed[0])
+        is_kept.reserve(self.row_count + len(ids))
+        flags = handover.Flags(is_kept.values, is_kept.changed)
+        look_up = partial(handover.look_up, flags)
+        self._look_up(look_up, [ids, former_ids], keyed, roles, rows, ended)
+        is_kept.grow(int(rows[roles & handover.FOLLOWS > 0].max(initial=UNKNOWN)) + 1)
+        return rows, ended
+
+    def _reserve(self, keyed: Keyed) -> None:
+        count = len(keyed.keys)
+        text_bytes = int(keyed.offsets[-1] - keyed.offsets[0])
+        self._spans.reserve(self._spans.size + count)
+        self._words.reserve(self._words.size + count + text_bytes // id_slots.WORD)
+
+    def _look_up(
+        self,
+        look_up: Callable[..., tuple[int, int, int, int, int]],
+        ids: list[pa.StringArray],
+        keyed: list[Keyed],
+        *columns: Array,
+    ) -> None:
+        """Run a kernel over the ids, and give it a larger table or another hash when it stops."""
         spans = self._spans
         words = self._words
         counts = self._counts
-        if where is None or where.any():
-            spans.reserve(spans.size + len(ids))
-            words.reserve(words.size + len(ids) + int(offsets[-1] - offsets[0]) // id_slots.WORD)
         done = 0
         while True:
             density = _DENSE if self._slots.size > 2**20 else _SPARSE
             limit = int(self._slots.size * density.load)
-            found, room, spans.size, words.size, counts.free_row_plus_one = id_slots.look_up(
+            found, room, spans.size, words.size, counts.free_row_plus_one = look_up(
                 self._table(),
-                data,
-                offsets[done:],
-                keys[done:],
-                may_add[done:],
-                rows[done:],
+                *(part for each in keyed for part in each.after(done)),
+                *(column[done:] for column in columns),
                 limit - counts.ids,
                 density.longest_probe,
                 spans.size,
@@ -147,11 +202,11 @@ class IdTable(Stateful):
             )
             counts.ids = limit - room
             done += found
-            if done == len(ids):
-                return rows
+            if done == len(columns[0]):
+                return
             if room:
                 self._change_hash_function()
-                *_, keys = _keyed(ids, self._multiplier[0])
+                keyed = [_keyed(each, self._multiplier[0]) for each in ids]
             else:
                 self._fill_new_slots(self._slots.values, 2 * self._slots.size)
 
@@ -178,6 +233,14 @@ class IdTable(Stateful):
             self._table(), rows.astype(int), keys, counts.free_row_plus_one
         )
         counts.ids -= len(rows)
+
+    def free(self, retired: Array) -> None:
+        """Let new ids have these retired rows."""
+        if len(retired):
+            links = np.concatenate([[self._counts.free_row_plus_one], retired + 1])
+            self._spans.values["start"][retired] = links[:-1]
+            self._spans.changed[retired] = True
+            self._counts.free_row_plus_one = int(links[-1])
 
     def _change_hash_function(self) -> None:
         digest = hashlib.sha256(self._multiplier.tobytes() + self._slots.used.tobytes()).digest()

@@ -8,10 +8,10 @@ from driftrec.events.batch import (
     SCHEMA,
     UNTYPED_SCHEMA,
     Batch,
-    has_types,
     joined,
     make_batch,
     numbers,
+    without_empty_columns,
 )
 
 MAGIC = b"\xff\xff\xff\xff"
@@ -20,8 +20,7 @@ MAGIC = b"\xff\xff\xff\xff"
 MAX_EVENTS = 2**20
 
 _FORMAT_KEY = b"driftrec.format"
-_FORMAT_1 = UNTYPED_SCHEMA.with_metadata({_FORMAT_KEY: b"1"})
-_FORMAT_2 = SCHEMA.with_metadata({_FORMAT_KEY: b"2"})
+_COLUMNS = {field.name: field.type for field in SCHEMA if field.name != "arrived_by"}
 _MOST_METADATA_BYTES = 2**16
 _READ_OPTIONS = pa.ipc.IpcReadOptions(
     ensure_native_endian=False,  # it would swap the bytes before they are validated
@@ -36,10 +35,11 @@ class LayoutError(ValueError):
 
 def encode(batch: Batch) -> bytes:
     """In the oldest format that can hold these events, so that older trainers can read them."""
-    schema = _FORMAT_2 if has_types(batch) else _FORMAT_1
+    batch = without_empty_columns(batch)
+    version = b"1" if batch.schema == UNTYPED_SCHEMA else b"2"
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, schema) as writer:
-        writer.write_batch(batch.select(schema.names))
+    with pa.ipc.new_stream(sink, batch.schema.with_metadata({_FORMAT_KEY: version})) as writer:
+        writer.write_batch(batch)
     return sink.getvalue().to_pybytes()
 
 
@@ -80,7 +80,7 @@ def _check_schema(schema: pa.Schema) -> None:
     if schema in (UNTYPED_SCHEMA, SCHEMA):
         return
     for field in schema:
-        if field.name not in SCHEMA.names or field.type != SCHEMA.field(field.name).type:
+        if field.type != _COLUMNS.get(field.name):
             raise LayoutError(f"unexpected Arrow column {field.name!r}: {field.type}")
     if len(set(schema.names)) < len(schema) or not {"user", "item"} <= set(schema.names):
         raise LayoutError("an Arrow batch needs the columns user and item, and no name twice")
@@ -88,8 +88,7 @@ def _check_schema(schema: pa.Schema) -> None:
 
 def _completed(batch: Batch) -> Batch:
     given = dict(zip(batch.schema.names, batch.columns, strict=True))
-    given.setdefault("rating", pa.nulls(len(batch), pa.float64()))
-    return make_batch(*map(given.get, SCHEMA.names))
+    return make_batch(*map(given.get, _COLUMNS))
 
 
 def _is_compressed(part: pa.ipc.Message) -> bool:

@@ -18,6 +18,7 @@ FIELD_TYPES: dict[str, Any] = {
     "rating": float | bool | None,
     "timestamp": float | str | None,
     "type": str | int | bool | None,
+    "visitor": str | int | None,
 }
 OUTSIDE = ("@key", "@header", "@record")
 """A path that begins with one of these names something around the message's value."""
@@ -50,6 +51,7 @@ class Row(NamedTuple):
     rating: float | None
     timestamp: float | str | None
     type: str | int | None
+    visitor: str | int | None = None
     fault: str = ""
     """Why an id is None, or the rating NaN, although the field was there."""
 
@@ -59,6 +61,7 @@ class FieldFinder:
 
     def __init__(self, settings: InputSettings) -> None:
         self._paths = {role: settings.paths(role) for role in ROLES}
+        self._paths["visitor"] = settings.visitor_paths
         every_path = [path for paths in self._paths.values() for path in paths]
         self._names = {name for path in every_path for name in path}
         self.outside = [name for name in OUTSIDE if any(path[0] == name for path in every_path)]
@@ -104,7 +107,8 @@ class FieldFinder:
 
     def _row(self, record: Any) -> Row:
         if not isinstance(record, dict):
-            return Row(None, None, None, None, None, f"an event is not an object: {_shown(record)}")
+            fault = f"an event is not an object: {_shown(record)}"
+            return Row(None, None, None, None, None, fault=fault)
         values = []
         fault = ""
         for role, paths in self._paths.items():

@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftrec.errors import DriftrecError
+from driftrec.events.arrays import keep
 from driftrec.events.batch import Batch, make_batch
-from driftrec.events.input import ROLES, InputSettings
+from driftrec.events.input import ROLES, VISITOR_FIELD, InputSettings
 from driftrec.events.meaning import NO_TYPE, Meanings
 from driftrec.events.times import to_timestamps
 from driftrec.events.wire.fields import FIELD_TYPES, OUTSIDE, Path, Row
@@ -68,6 +69,14 @@ def _is_empty(texts: pa.StringArray) -> pa.BooleanArray:
     return pc.equal(texts, "").fill_null(True)
 
 
+def _other_ids(given: Sequence[Any], users: pa.StringArray) -> pa.StringArray | None:
+    """A visitor who stands in for the user is no second id."""
+    if given.count(None) == len(given):
+        return None
+    visitors = _as_text(given)
+    return keep(visitors, pc.and_(pc.not_equal(visitors, users), pc.not_equal(visitors, "")))
+
+
 class RecordReader:
     """Turns records into events, by the field paths in the input settings."""
 
@@ -76,6 +85,7 @@ class RecordReader:
         for one, other in combinations(ROLES, 2):
             if any(path in self._paths[other] for path in self._paths[one]):
                 raise DriftrecError(f"input.{one} and input.{other} name the same field.")
+        self._paths["visitor"] = settings.visitor_paths
         self._type_is_needed = Meanings(settings.types).is_closed
         self._type_is_named = settings.type not in ("type", "none")
         self._getters: dict[str, str] = {}
@@ -99,7 +109,7 @@ class RecordReader:
 
     def from_records(self, records: list[Any]) -> Batch:
         """An event for each result of `from_json`."""
-        return self._to_batch(*(self._column(records, role) for role in ROLES))
+        return self._to_batch(*(self._column(records, role) for role in self._paths))
 
     def from_rows(self, rows: Iterable[Row]) -> Batch:
         *columns, _faults = zip(*rows, strict=True)
@@ -111,18 +121,20 @@ class RecordReader:
         return reduce(_first_present, columns) if columns else [None] * len(records)
 
     def _to_batch(self, *columns: Sequence[Any]) -> Batch:
-        users, items, ratings, timestamps, types = columns
+        users, items, ratings, timestamps, types, visitors = columns
         try:
             times = pa.array(timestamps, pa.float64())
         except (pa.ArrowInvalid, pa.ArrowTypeError):  # there is text among them
             times = _as_text(timestamps)
+        user_ids = _as_text(users)
         item_ids = _as_text(items)
         return make_batch(
-            _as_text(users),
+            user_ids,
             item_ids,
             pa.array(ratings, pa.float64()),
             to_timestamps(times),
             types=self._types(types, item_ids),
+            visitors=_other_ids(visitors, user_ids),
         )
 
     def _types(self, given: Sequence[Any], items: pa.StringArray) -> pa.StringArray:
@@ -136,12 +148,13 @@ class RecordReader:
         return types
 
 
-class _Event(msgspec.Struct, omit_defaults=True, gc=False):
+class _Event(msgspec.Struct, omit_defaults=True, gc=False, rename={"visitor": VISITOR_FIELD}):
     user: str
     item: str
     rating: float | None = None
     timestamp: float | None = None
     type: str | None = None
+    visitor: str | None = None
 
 
 def to_json(batch: Batch) -> list[bytes]:
@@ -149,5 +162,6 @@ def to_json(batch: Batch) -> list[bytes]:
     milliseconds = batch["timestamp"].view(pa.int64()).to_pylist()
     seconds = [None if time is None else time / 1000 for time in milliseconds]
     columns = (batch[name].to_pylist() for name in ("user", "item", "rating"))
-    events = map(_Event, *columns, seconds, batch["type"].to_pylist())
+    optional = (batch[name].to_pylist() for name in ("type", "visitor"))
+    events = map(_Event, *columns, seconds, *optional)
     return list(map(msgspec.json.Encoder().encode, events))

@@ -178,7 +178,10 @@ class Prefix(Stateful):
             self._clear()
 
     def erase(self, users: pa.StringArray) -> None:
-        owners = self._owners(users)
+        self.erase_fingerprints(fingerprints(users))
+
+    def erase_fingerprints(self, users: Array) -> None:
+        owners = self._places(users)
         owners = owners[owners != _NOWHERE]
         for start, _, stop in self._spans.values[owners].tolist():
             self._entries.put(slice(start, stop), 0)
@@ -189,10 +192,12 @@ class Prefix(Stateful):
             self._users.put(np.flatnonzero(kept != known), kept[kept != known])
 
     def _owners(self, users: pa.StringArray) -> Array:
-        if not (self.expected and len(users)):
+        return self._places(fingerprints(users))
+
+    def _places(self, wanted: Array) -> Array:
+        if not (self.expected and len(wanted)):
             return np.empty(0, int)
         known = self._users.used
-        wanted = fingerprints(users)
         places = known.searchsorted(wanted).clip(max=len(known) - 1)
         return np.where(known[places] == wanted, places, _NOWHERE)
 

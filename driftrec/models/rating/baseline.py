@@ -60,6 +60,14 @@ class Baseline(Stateful):
         self.items = Rows(_BIAS)
         self._mean = Rows(_BIAS, size=1)
 
+    def merge(self, visitor: int, account: int) -> None:
+        """The account's bias becomes the mean of the two, weighted by their ratings."""
+        both = self.users.take(np.array([visitor, account])).used
+        if both["count"][0]:
+            count = both["count"].sum()
+            self.users.grow(account + 1)
+            self.users.put(account, np.array((both["value"] @ both["count"] / count, count), _BIAS))
+
     def learn(self, events: Array, is_absurd: Array) -> Array:
         """Predict, then learn, each event in turn.
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from driftrec.compute.jit import Array, kernel
 from driftrec.compute.lanes import padded
-from driftrec.models.head import HEAD
+from driftrec.models.head import COUNT, HEAD
 from driftrec.models.learner import Learner, LearnerSettings
 from driftrec.models.rating.events import EVENT
 from driftrec.models.rating.layout import (
@@ -126,6 +126,20 @@ class Factorisation(Learner[Settings]):
         events["high"] = np.inf
         events["past_user"] = VOID
         return scratch._run_sweep(self.prior, events, number, in_sequence=False)
+
+    def merge(self, visitor: int, account: int) -> None:
+        """Add what is known of a visitor's taste to an account's row."""
+        given, own = self.users.take(np.array([visitor, account])).used
+        if given[COUNT]:
+            self.users.grow(account + 1)
+            self.users.put(account, self._combined(given, own) if own[COUNT] else given)
+
+    def _combined(self, given: Array, own: Array) -> Array:
+        """The mean of two rows, weighted by their numbers of ratings."""
+        count = given[COUNT] + own[COUNT]
+        row = own + (given - own) * (given[COUNT] / count)
+        row[COUNT] = count
+        return row
 
     def _run_sweep(self, prior: Array, events: Array, first: int, in_sequence: bool) -> Array:
         predictions = np.empty(len(events), np.float32)

@@ -14,7 +14,7 @@ from pydantic import Field
 
 from driftrec.compute.jit import Array, kernel
 from driftrec.compute.lanes import LANES, padded
-from driftrec.models.head import HEAD
+from driftrec.models.head import BIAS, HEAD
 from driftrec.models.rating import corrector
 from driftrec.models.rating import kalman_layout as kalman
 from driftrec.models.rating.factorisation import (
@@ -36,6 +36,8 @@ from driftrec.models.rating.sweep import sweep
 from driftrec.models.space import Range
 from driftrec.tables.rows import Rows
 from driftrec.tables.stored import stored
+
+_LEAST_VARIANCE = np.float32(1e-12)
 
 
 class KalmanSettings(FactorisationSettings):
@@ -124,6 +126,23 @@ class KalmanLearner(Factorisation[KalmanSettings]):
 
     def notice_drift(self) -> None:
         self.shared.put(kalman.DRIFTS, self.shared.values[kalman.DRIFTS] + 1)
+
+    def _combined(self, given: Array, own: Array) -> Array:
+        """Each filtered weight is the product of the two posteriors, over their shared prior."""
+        row = super()._combined(given, own)
+        size = self.settings.embedding_size
+        head = np.array([BIAS, kalman.QUALITY_SLOPE, kalman.POPULARITY_SLOPE])
+        factors = HEAD + np.arange(size)
+        means = np.concatenate([head, factors])
+        variances = np.concatenate([head + 1, factors + padded(size)])
+        one = 1 / np.maximum(given[variances], _LEAST_VARIANCE)
+        other = 1 / np.maximum(own[variances], _LEAST_VARIANCE)
+        # The tuner may have narrowed the prior since, and no evidence makes a weight less certain.
+        shared = np.minimum(1 / self.prior[NEW_USER, variances], np.minimum(one, other))
+        row[variances] = 1 / (one + other - shared)
+        row[means] = (given[means] * one + own[means] * other) * row[variances]
+        row[kalman.DRIFTS_MET] = max(given[kalman.DRIFTS_MET], own[kalman.DRIFTS_MET])
+        return row
 
     def _first_shared(self, random: np.random.Generator) -> Array:
         shared = np.zeros((kalman.SHARED_ROWS, LANES), np.float32)
