@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from driftrec.compute.intrinsics import load_word, prefetch
-from driftrec.compute.jit import Array, formula, kernel
+from driftrec.compute.jit import Array, formula, kernel, signed
 
 UNKNOWN = -1
 
@@ -176,7 +176,7 @@ def take_row(table: Table, used_rows: int, free_row_plus_one: int) -> tuple[int,
     """Returns a free row, and the two counts as they then are."""
     if free_row_plus_one:
         row = free_row_plus_one - 1
-        return row, used_rows, np.int64(table.spans[row].start)
+        return row, used_rows, signed(table.spans[row].start)
     return used_rows, used_rows + 1, free_row_plus_one
 
 

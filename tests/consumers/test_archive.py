@@ -198,11 +198,11 @@ def test_a_damaged_entry_is_skipped(cluster, sender, topic, send, learned):
         "origin": {},
         "ends": {"topic_id": cluster.facts(topic).id, "offsets": [5]},
     }
-    values = [json.dumps(lacking | {"kind": kind}).encode() for kind in range(6)]
+    values = [json.dumps(lacking | {"kind": kind}).encode() for kind in range(len(Kind) + 1)]
     for value in (None, b"\xff", b"[" * 10**5, *values):
         sender.send(archive_topic(topic), value, key=b"key")
     sender.flush()
-    assert len(list(read_archive(cluster, topic))) == 6
+    assert len(list(read_archive(cluster, topic))) == 1 + len(Kind)
     assert facts(learned())["hidden"] == ["i1"]
 
 
