@@ -26,8 +26,11 @@ class Blobs(Protocol):
 
     def get(self, name: str) -> bytes | None: ...
 
-    def put(self, name: str, data: bytes) -> None:
-        """Write all of it or none. Only the writer may."""
+    def put(self, name: str, data: bytes, durable: bool = True) -> None:
+        """Write all of it or none. Only the writer may.
+
+        Unless it is `durable`, a power cut may leave it missing or cut short.
+        """
 
     def delete(self, names: list[str]) -> None: ...
 

@@ -1,7 +1,8 @@
 """How checkpoints are laid out as blobs.
 
 A checkpoint is a numbered piece: a base with all of the state, or a delta on the piece before it.
-A piece is written in chunks and exists once the manifest names it. Every blob is
+A piece is written in chunks and exists once the manifest names it. Between checkpoints come
+updates, which only replicas read. Every blob is
 
     "DRIFTREC" | format version (uint32) | CRC-32 of the rest (uint32) | MessagePack
 """
@@ -21,6 +22,7 @@ from driftrec.store.schema import IncompatibleError, Schema
 VERSION = 2
 MANIFESTS = ("manifest", "manifest-copy")
 
+_UPDATE = "update-"
 _MAGIC = b"DRIFTREC"
 _HEADER = struct.Struct("<8sII")
 
@@ -29,6 +31,10 @@ Content = TypeVar("Content")
 
 class DamagedError(DriftrecError):
     """A blob is missing, or is not what was written."""
+
+
+class MissingError(DamagedError):
+    """A blob is not there."""
 
 
 class Chain(NamedTuple):
@@ -78,10 +84,31 @@ class Chunk(msgspec.Struct, array_like=True):
     """In the first chunk of a base, from format 2 on."""
     saved_at: float = 0
     """From format 2 on."""
+    updates: int = 0
+    """How many blobs of updates came after the parent, all of whose changes this delta has too."""
+
+
+class UpdateChunk(msgspec.Struct, array_like=True):
+    """One blob of an update."""
+
+    is_last: bool
+    saved_at: float
+    size: int
+    compressed: bytes
+    """Its parts as `size` bytes of MessagePack, under Zstandard."""
 
 
 def chunk_name(piece: int, number: int) -> str:
     return f"{piece:010}-{number:05}"
+
+
+def update_name(stamp: str, number: int) -> str:
+    """Of that blob among the updates that follow the checkpoint with this stamp."""
+    return f"{_UPDATE}{stamp}-{number:06}"
+
+
+def is_update(name: str) -> bool:
+    return name.startswith(_UPDATE)
 
 
 def piece_of(name: str) -> int | None:
@@ -89,7 +116,7 @@ def piece_of(name: str) -> int | None:
     return int(piece) if piece.isdigit() else None
 
 
-def pack(content: Manifest | Chunk) -> bytes:
+def pack(content: Manifest | Chunk | UpdateChunk) -> bytes:
     blob = bytearray(_HEADER.size)
     msgspec.msgpack.Encoder().encode_into(content, blob, _HEADER.size)
     _HEADER.pack_into(blob, 0, _MAGIC, VERSION, zlib.crc32(memoryview(blob)[_HEADER.size :]))
@@ -98,7 +125,7 @@ def pack(content: Manifest | Chunk) -> bytes:
 
 def read(blobs: Blobs, name: str, kind: type[Content]) -> Content:
     if (blob := blobs.get(name)) is None:
-        raise DamagedError(f"{name} is missing")
+        raise MissingError(f"{name} is missing")
     magic, version, checksum = _HEADER.unpack_from(blob.ljust(_HEADER.size))
     body = memoryview(blob)[_HEADER.size :]
     if magic == _MAGIC and version > VERSION and name == MANIFESTS[0]:

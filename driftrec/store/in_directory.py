@@ -15,6 +15,14 @@ _SUFFIX = ".driftrec"
 _REFUSALS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST)
 
 
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 class DirectoryBlobs:
     """Blobs as files in a directory. The writer holds a file lock."""
 
@@ -47,22 +55,18 @@ class DirectoryBlobs:
             except FileNotFoundError:
                 return None
 
-    def put(self, name: str, data: bytes) -> None:
+    def put(self, name: str, data: bytes, durable: bool = True) -> None:
         with self._explained():
             self._check_lock()
             try:
-                with self._unfinished.open("wb") as file:
-                    file.write(data)
-                    file.flush()
-                    os.fsync(file.fileno())
+                self._unfinished.write_bytes(data)
+                if durable:
+                    _sync(self._unfinished)
                 self._unfinished.replace(self._path(name))
             finally:
                 self._unfinished.unlink(missing_ok=True)
-            directory = os.open(self._directory, os.O_RDONLY)
-            try:
-                os.fsync(directory)
-            finally:
-                os.close(directory)
+            if durable:
+                _sync(self._directory)
 
     def delete(self, names: list[str]) -> None:
         with self._explained():

@@ -88,7 +88,7 @@ class RedisBlobs:
         with self._explained():
             return self._redis.get(self._key(name))  # type: ignore[return-value]
 
-    def put(self, name: str, data: bytes) -> None:
+    def put(self, name: str, data: bytes, durable: bool = True) -> None:
         self._as_owner(_PUT, [name], data)
 
     def delete(self, names: list[str]) -> None:

@@ -16,12 +16,14 @@ from driftrec.store.format import (
     Chunk,
     DamagedError,
     Manifest,
+    is_update,
     piece_of,
     read,
     read_piece,
 )
 from driftrec.store.parts import Part, Update, announce_restored
 from driftrec.store.schema import differences, refuse, schema_of
+from driftrec.store.updates import UpdateReader
 from driftrec.tables.stored import Stateful, leaves
 
 Root = TypeVar("Root", bound=Stateful)
@@ -37,7 +39,7 @@ def read_manifest(blobs: Blobs) -> Manifest | None:
     with suppress(DamagedError):
         return read(blobs, MANIFESTS[0], Manifest)
     # Only a first checkpoint can have been cut off before there was a manifest.
-    if all(piece_of(name) == 1 for name in blobs.names()):
+    if all(piece_of(name) == 1 or is_update(name) for name in blobs.names()):
         return None
     faults = []
     for name in MANIFESTS:
@@ -69,6 +71,7 @@ class _Loaded(NamedTuple, Generic[Root]):
     stamp: str
     saved_at: float
     migrator: Migrator
+    updates: UpdateReader
 
 
 class _Damage(NamedTuple):
@@ -99,8 +102,12 @@ class Follower(Generic[Root]):
         migrator: Callable[[int], Migrator],
         lock: AbstractContextManager[Any] | None = None,
         announce: bool = True,
+        takes_updates: bool = False,
     ) -> None:
-        """Without `announce`, `restored` is never called, so `root` is just what was stored."""
+        """Without `announce`, `restored` is never called, so `root` is just what was stored.
+
+        If it `takes_updates`, `root` is newer than the checkpoint, and good only for reading.
+        """
         self.root: Root | None = None
         """None until there is a state. A full load replaces it with another object."""
         self.manifest: Manifest | None = None
@@ -115,6 +122,8 @@ class Follower(Generic[Root]):
         self._migrator = migrator(VERSION)
         self._announce = announce
         self._lock = lock or nullcontext()
+        self._takes_updates = takes_updates
+        self._updates = UpdateReader(blobs, "")
         self._stamp = ""
         self._saved_at = 0.0
         self._damage: _Damage | None = None
@@ -130,17 +139,17 @@ class Follower(Generic[Root]):
         return self._damage.cause if self._damage else None
 
     def poll(self) -> bool:
-        """Returns whether `root` changed. If nothing is new, this costs one small read.
+        """Returns whether `root` changed. If nothing is new, this costs a small read or two.
 
         It raises a DriftrecError while the store is away or holds nothing readable. Then `root`
         is still a whole checkpoint, and a later poll goes on from there.
         """
-        before = self.root, self._stamp
+        before = self.root, self._stamp, self._updates.taken
         while (manifest := self._read_manifest()) and not self._reach(manifest):
             pass
         if manifest:
             self.manifest = replace(manifest, saved_at=self._saved_at)
-        return before != (self.root, self._stamp)
+        return before != (self.root, self._stamp, self._updates.taken)
 
     def repair(self, root: Root, manifest: Manifest) -> None:
         """Called on an older checkpoint that stands in for a damaged one, before it is used."""
@@ -160,7 +169,9 @@ class Follower(Generic[Root]):
             with suppress(DamagedError):
                 self._apply_deltas(self.root, manifest)
             if self._stamp == manifest.stamp:
-                self._saved_at = manifest.saved_at
+                if not self._updates.taken:
+                    self._saved_at = manifest.saved_at
+                self._apply_updates(self.root)
                 return True
         return self._load(manifest)
 
@@ -170,15 +181,27 @@ class Follower(Generic[Root]):
                 self.chain = chain._replace(last=chain.base)
             while chain.stamp == self.chain.stamp and self.chain.last < chain.last:
                 chunks = list(read_piece(self._blobs, self.chain.last + 1, self._stamp))
+                if chunks[0].updates < self._updates.taken:
+                    return  # it is another writer's, and would leave some of them in place
                 parts = [part for chunk in chunks for part in chunk.parts]
-                update = Update(root, self._migrator.parts(parts))
-                with self._lock:
-                    update.apply(mark=True)
-                    if self._announce:
-                        announce_restored(root, update.paths)
+                self._apply(root, self._migrator.parts(parts))
                 self.chain = chain._replace(last=self.chain.last + 1)
                 self._stamp = chunks[0].stamp
                 self._saved_at = chunks[0].saved_at
+                self._updates = UpdateReader(self._blobs, self._stamp)
+
+    def _apply_updates(self, root: Root) -> None:
+        if self._takes_updates:
+            for parts, saved_at in self._updates.read():
+                self._apply(root, parts)
+                self._saved_at = saved_at
+
+    def _apply(self, root: Root, parts: list[Part]) -> None:
+        update = Update(root, parts)
+        with self._lock:
+            update.apply(mark=True)
+            if self._announce:
+                announce_restored(root, update.paths)
 
     def _load(self, manifest: Manifest) -> bool:
         began = time.monotonic()
@@ -196,9 +219,10 @@ class Follower(Generic[Root]):
                 if not self._damage:
                     _LOG.error("%s Trying the checkpoint before.", faults[-1])
         if loaded and not faults:
+            loaded = self._with_updates(loaded._replace(saved_at=manifest.saved_at))
             if self._announce:
                 announce_restored(loaded.root)
-            self._use(loaded._replace(saved_at=manifest.saved_at))
+            self._use(loaded)
             self._damage = None
             self.fallback = None
             return True
@@ -206,6 +230,14 @@ class Follower(Generic[Root]):
         pause = max((time.monotonic() - began) / _RELOAD_SHARE, _LEAST_RELOAD_SECONDS)
         self._damage = _Damage(faults[0], _base_and_erasures(manifest), time.monotonic() + pause)
         return True
+
+    def _with_updates(self, loaded: _Loaded[Root]) -> _Loaded[Root]:
+        """Before it is used, or it would for a moment list what has been hidden since."""
+        if self._takes_updates:
+            for parts, saved_at in loaded.updates.read():
+                Update(loaded.root, parts).apply()
+                loaded = loaded._replace(saved_at=saved_at)
+        return loaded
 
     def _fall_back(self, manifest: Manifest, loaded: _Loaded[Root] | None) -> None:
         """To what could be loaded, unless the copy in memory is as new."""
@@ -231,6 +263,7 @@ class Follower(Generic[Root]):
             self._stamp = loaded.stamp
             self._saved_at = loaded.saved_at
             self._migrator = loaded.migrator
+            self._updates = loaded.updates
 
     def _load_chain(self, manifest: Manifest, chains: list[Chain]) -> _Loaded[Root]:
         """Takes the last of `chains`. If a delta is damaged, it puts back the pieces before it."""
@@ -245,7 +278,8 @@ class Follower(Generic[Root]):
             except DamagedError:
                 chains.append(chain._replace(last=piece - 1))
                 raise
-        return _Loaded(root, chain, chunk.stamp, chunk.saved_at, migrator)
+        updates = UpdateReader(self._blobs, chunk.stamp)
+        return _Loaded(root, chain, chunk.stamp, chunk.saved_at, migrator, updates)
 
     def _load_base(self, root: Root, piece: int) -> tuple[Migrator, Chunk]:
         """Returns what reads the deltas that follow, and the base's last chunk."""

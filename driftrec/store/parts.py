@@ -51,7 +51,7 @@ def bytes_of(values: Array) -> memoryview:
     return values.reshape(-1).view(np.uint8).data
 
 
-def _encoded(value: Any) -> bytes:
+def encoded(value: Any) -> bytes:
     if isinstance(value, np.ndarray):
         return value.tobytes()
     return msgspec.msgpack.encode(value.model_dump() if isinstance(value, BaseModel) else value)
@@ -69,7 +69,7 @@ def _rows_per_part(values: Array) -> int:
     return PART_BYTES // (values.itemsize * math.prod(values.shape[1:]))
 
 
-def _whole_table(path: str, values: Array) -> Iterator[SomeRows]:
+def whole_table(path: str, values: Array) -> Iterator[SomeRows]:
     step = _rows_per_part(values)
     for start in range(0, max(len(values), 1), step):
         yield SomeRows(
@@ -77,7 +77,7 @@ def _whole_table(path: str, values: Array) -> Iterator[SomeRows]:
         )
 
 
-def _changed_rows(path: str, values: Array, changed: Array) -> Iterator[SomeRows]:
+def changed_rows(path: str, values: Array, changed: Array) -> Iterator[SomeRows]:
     step = _rows_per_part(values)
     for start in range(0, max(len(changed), 1), step):
         index = changed[start : start + step]
@@ -87,6 +87,26 @@ def _changed_rows(path: str, values: Array, changed: Array) -> Iterator[SomeRows
         else:
             numbers = index.astype("<u4").tobytes()
             yield SomeRows(path, values.shape, False, numbers, bytes_of(values.take(index, 0)))
+
+
+def blank_rows(path: str, values: Array, index: Array) -> Iterator[SomeRows]:
+    """Zeros in place of these rows."""
+    for part in changed_rows(path, values, index):
+        yield msgspec.structs.replace(part, data=memoryview(bytes(len(part.data))))
+
+
+def grouped(parts: Iterator[Part]) -> Iterator[tuple[list[Part], bool]]:
+    """As many as fit into a blob, and whether they are the last."""
+    group: list[Part] = []
+    size = 0
+    for part in parts:
+        if group and size + len(part.data) > PART_BYTES:
+            yield group, False
+            group = []
+            size = 0
+        group.append(part)
+        size += len(part.data)
+    yield group, True
 
 
 class Changes:
@@ -109,9 +129,9 @@ class Changes:
             if isinstance(leaf.value, Rows):
                 yield from self._table_parts(leaf.path, leaf.value, everything)
                 continue
-            data = self._listed[leaf.path] = _encoded(leaf.value)
+            data = self._listed[leaf.path] = encoded(leaf.value)
             self.whole_bytes += len(data)
-            if everything or data != self._saved.get(leaf.path):
+            if everything or not self._is_known(leaf.path, data):
                 yield Value(leaf.path, data)
 
     def saved(self) -> None:
@@ -125,11 +145,19 @@ class Changes:
         self._listed[path] = rows.size
         self._tables.append(rows)
         self.whole_bytes += rows.used.nbytes
-        changed = rows.changes_for(self)
+        changed = self._unsaved_rows(path, rows)
         if everything or changed is None:
-            yield from _whole_table(path, rows.used)
-        elif len(changed) or rows.size != self._saved.get(path):
-            yield from _changed_rows(path, rows.used, changed)
+            yield from whole_table(path, rows.used)
+        elif len(changed) or not self._is_known(path, rows.size):
+            yield from changed_rows(path, rows.used, changed)
+
+    def _is_known(self, path: str, content: bytes | int) -> bool:
+        """Whether every reader has this value, or this size of a table."""
+        return content == self._saved.get(path)
+
+    def _unsaved_rows(self, path: str, rows: Rows) -> Array | None:
+        """None if it is another table than the one that was saved."""
+        return rows.changes_for(self)
 
 
 class Update:
@@ -196,9 +224,9 @@ def digest(root: Stateful) -> str:
     checksum = hashlib.sha256()
     for leaf in leaves(root):
         if isinstance(leaf.value, Rows):
-            parts: list[Part] = [*_whole_table(leaf.path, leaf.value.used)]
+            parts: list[Part] = [*whole_table(leaf.path, leaf.value.used)]
         else:  # as it would be loaded: a float field's 0 becomes 0.0
-            parts = [Value(leaf.path, _encoded(_decoded(_encoded(leaf.value), leaf.value)))]
+            parts = [Value(leaf.path, encoded(_decoded(encoded(leaf.value), leaf.value)))]
         for part in parts:
             checksum.update(msgspec.msgpack.encode(part))
     return checksum.hexdigest()

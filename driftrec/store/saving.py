@@ -2,7 +2,6 @@
 
 import secrets
 import time
-from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -19,9 +18,11 @@ from driftrec.store.format import (
     piece_of,
     read,
 )
-from driftrec.store.parts import PART_BYTES, Changes, Part
+from driftrec.store.parts import grouped
+from driftrec.store.quick import QuickChanges, UpdatePlan
 from driftrec.store.schema import IncompatibleError, schema_of
 from driftrec.store.scrubbing import Scrubber
+from driftrec.store.updates import UpdateWriter
 from driftrec.tables.stored import Stateful
 
 _LEAST_DELTA_BYTES = 2**16
@@ -29,18 +30,8 @@ _LEAST_DELTA_BYTES = 2**16
 _MOST_ERASURES = 10_000
 
 
-def _grouped(parts: Iterator[Part]) -> Iterator[tuple[list[Part], bool]]:
-    group: list[Part] = []
-    for part in parts:
-        if group and sum(len(held.data) for held in [*group, part]) > PART_BYTES:
-            yield group, False
-            group = []
-        group.append(part)
-    yield group, True
-
-
 class Saver:
-    """Writes the checkpoints of one object, for the process that has acquired `blobs`.
+    """Writes the checkpoints and updates of one object, for the process that has acquired `blobs`.
 
     A save that fails can be tried again.
     """
@@ -52,16 +43,19 @@ class Saver:
         manifest: Manifest,
         in_step: bool = False,
         whole: Chain | None = None,
+        plan: UpdatePlan | None = None,
     ) -> None:
         """`in_step` says that `root` is just what the manifest's last piece holds.
 
         `whole` names the pieces to keep as a fallback, if the manifest's last ones are damaged.
+        `plan` says what updates leave out.
         """
         self.manifest = manifest
         self.bytes_written = 0
         self.scrubber = Scrubber(blobs)
         self._blobs = blobs
-        self._changes = Changes(root)
+        self._changes = QuickChanges(root, plan or UpdatePlan())
+        self.updates = UpdateWriter(blobs)
         self._schema = schema_of(root)
         self._whole = whole
         self._in_step = in_step and manifest.format == VERSION
@@ -106,6 +100,10 @@ class Saver:
         if self._lacks_fallback or self.manifest.chain_bytes > 2 * self.whole_bytes:
             self._compact()
 
+    def update(self) -> None:
+        """Bring replicas up to date. Only if `updates.is_intact()`."""
+        self.updates.write(self._changes.update())
+
     def purge(self) -> None:
         """Leave no erased user and no damage: two new bases, so that one is a fallback."""
         self.save()
@@ -128,10 +126,12 @@ class Saver:
         piece = old.last + 1
         parent = "" if as_base else old.stamp
         saved_at = time.time()
+        updates = self.updates.pause()
         sizes = {}
-        for number, (parts, is_last) in enumerate(_grouped(self._changes.parts(as_base))):
+        for number, (parts, is_last) in enumerate(grouped(self._changes.parts(as_base))):
             schema = self._schema if as_base and number == 0 else None
-            blob = pack(Chunk(stamp, parent, number, is_last, parts, VERSION, schema, saved_at))
+            chunk = Chunk(stamp, parent, number, is_last, parts, VERSION, schema, saved_at, updates)
+            blob = pack(chunk)
             self._blobs.put(chunk_name(piece, number), blob)
             sizes[chunk_name(piece, number)] = len(blob)
         size = sum(sizes.values())
@@ -153,6 +153,7 @@ class Saver:
         self._in_step = True
         self._tidy = not as_base
         self.bytes_written += size
+        self.updates.begin_after(stamp)
         self._remove_unused()
 
     def _publish(self, manifest: Manifest) -> None:

@@ -51,11 +51,11 @@ class MemoryBlobs:
         self.after_read(name)
         return blob
 
-    def put(self, name, data):
+    def put(self, name, data, durable=True):
         self._call(lambda: self.blobs.update({name: bytes(data)}))
 
     def delete(self, names):
-        self._call(lambda: [self.blobs.pop(name) for name in names])
+        self._call(lambda: [self.blobs.pop(name, None) for name in names])
 
     def names(self):
         return self._call(lambda: list(self.blobs))
@@ -115,7 +115,6 @@ def small_pieces():
     """So that a small model has pieces of many chunks, and chains of many pieces."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(parts, "PART_BYTES", 512)
-        patch.setattr(saving, "PART_BYTES", 512)
         patch.setattr(saving, "_LEAST_DELTA_BYTES", 64)
         yield
 
