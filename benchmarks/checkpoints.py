@@ -119,11 +119,12 @@ def _scale_row(brokers: str, users: int, kind: str, given: argparse.Namespace):
             replayer.send(_events(np.arange(start, min(start + 100_000, users)), random))
         sender.flush()
         _await_checkpoint(trainer, users)
-        follower, began = StateFollower(open_blobs(state)), time.monotonic()
+        follower, began = StateFollower(open_blobs(state), takes_updates=True), time.monotonic()
         follower.poll()
         loading, cells, sent = time.monotonic() - began, [], users
         for rate in given.rates:
-            names = "driftrec_checkpoint_seconds_total", "driftrec_checkpoints_total"
+            totals = "checkpoint_seconds", "checkpoints", "updates"
+            names = [f"driftrec_{name}_total" for name in totals]
             before = np.array([trainer.metric(name) for name in names])
             ticks = [
                 _events(random.integers(users, size=int(rate * TICK)), random)
@@ -131,9 +132,9 @@ def _scale_row(brokers: str, users: int, kind: str, given: argparse.Namespace):
             ]
             delays = _delays(replayer, ticks, follower, sent)
             sent += sum(map(len, ticks))
-            seconds, count = np.array([trainer.metric(name) for name in names]) - before
+            seconds, *counts = np.array([trainer.metric(name) for name in names]) - before
             cells += (
-                f"{1000 * seconds / count:.1f}",
+                f"{1000 * seconds / sum(counts):.1f}",
                 f"{statistics.quantiles(delays, n=100)[-1]:.2f}",
             )
         resident, peak = _resident(trainer, "VmRSS"), _resident(trainer, "VmHWM")
@@ -173,7 +174,7 @@ def scale(brokers: str, given: argparse.Namespace) -> None:
         "load, s",
     ]
     for rate in given.rates:
-        header += f"ms a checkpoint at {rate:,} events/s", "p99 delay, s"
+        header += f"ms a write at {rate:,} events/s", "p99 delay, s"
     print_table(
         header,
         (_scale_row(brokers, users, kind, given) for kind in given.stores for users in given.users),

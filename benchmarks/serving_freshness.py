@@ -16,7 +16,7 @@ from benchmarks.serving_models import running, server_on
 from driftrec.kafka.cluster import Cluster
 from infra import services
 
-_POST_EVERY, _POLL = 0.1, 0.03
+_POST_EVERY, _POLL = 0.1, 0.01
 
 
 class _Probe(NamedTuple):
@@ -26,7 +26,7 @@ class _Probe(NamedTuple):
     during_tuning: bool
 
 
-def _probes(client: httpx2.Client, seconds: float) -> list[_Probe]:
+def probes(client: httpx2.Client, seconds: float, rating: float | None = 4) -> list[_Probe]:
     """Events are posted on a schedule, so a stall counts once for each that it holds up."""
 
     def ask(path: str, **query: str) -> dict:
@@ -34,11 +34,11 @@ def _probes(client: httpx2.Client, seconds: float) -> list[_Probe]:
 
     def probe(due: float, item: str) -> _Probe:
         time.sleep(max(due - time.monotonic(), 0))
-        event = {"user": uuid.uuid4().hex, "item": item, "rating": 4}
+        event = {"user": uuid.uuid4().hex, "item": item, "rating": rating}
         client.post("/v1/events", json={"events": [event]}).raise_for_status()
         acknowledged, before = time.monotonic() - due, ask("status")
         # The item leaves the user's list when it is known to be seen, and for no other reason.
-        while ask("recommendations", user=event["user"], candidates=item)["items"]:
+        while ask("recommendations", user=event["user"], candidates=item, repeats="false")["items"]:
             time.sleep(_POLL)
         visible, after = time.monotonic() - due, ask("status")
         return _Probe(acknowledged, visible, bool(before["tuning"] or after["tuning"]))
@@ -68,10 +68,10 @@ def freshness(data: str, rate: int, seconds: float) -> None:
             replay, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         ) as producer:
             try:
-                busy = _probes(client, seconds)
+                busy = probes(client, seconds)
             finally:
                 producer.terminate()
-        quiet = _probes(client, seconds / 3)
+        quiet = probes(client, seconds / 3)
         rounds = len(client.get("/v1/history").json()["tunings"])
     cases = {
         "no other events": quiet,
@@ -82,10 +82,10 @@ def freshness(data: str, rate: int, seconds: float) -> None:
         ("stream", "events posted", "acknowledged, p50 s", "visible, p50 s", "p99 s", "longest s"),
         (
             (
-                *(name, len(probes), np.median([probe.acknowledged for probe in probes])),
-                *np.percentile([probe.visible for probe in probes], [50, 99, 100]),
+                *(name, len(made), np.median([probe.acknowledged for probe in made])),
+                *np.percentile([probe.visible for probe in made], [50, 99, 100]),
             )
-            for name, probes in cases.items()
-            if probes
+            for name, made in cases.items()
+            if made
         ),
     )

@@ -26,15 +26,18 @@ from driftrec.settings import make_settings
 from driftrec.sources import synthetic_stream
 from driftrec.state.root import StateFollower, load_newest
 from driftrec.store.blobs import open_blobs
-from driftrec.store.format import MANIFESTS, chunk_name, piece_of
+from driftrec.store.format import MANIFESTS, chunk_name, is_update, piece_of
 from driftrec.store.loading import read_manifest
 from driftrec.store.parts import digest
 from infra.services import LocalKafka, LocalKafkaCluster
 from infra.services.commands import Command, eventually
 from infra.services.redis_pair import RedisPair
 
-BUSY = ("checkpoint.interval=0.005", "checkpoint.share=0.5", "checkpoint.lease=0.5")
-"""So that a random moment often falls into a checkpoint, and a restart on Redis is quick."""
+BUSY = (
+    *("checkpoint.interval=0.005", "checkpoint.share=0.5", "checkpoint.write_rate=20"),
+    "checkpoint.lease=0.5",
+)
+"""So that a random moment often falls into a write, and a restart on Redis is quick."""
 
 _TURN = 0.4
 """Seconds for which events trickle in while a trainer awaits its end."""
@@ -62,6 +65,7 @@ class Soak:
         self._state = store if isinstance(store, Path) else f"{store.address}#{self._topic}"
         self._blobs = open_blobs(self._state)
         self._follower = StateFollower(self._blobs, announce=False)
+        self._replica = StateFollower(self._blobs, announce=False, takes_updates=True)
         self._cluster = Cluster(kafka.address)
         self._cluster.ensure_topic(self._topic, partitions)
         self._sender = Sender(self._cluster)
@@ -89,6 +93,7 @@ class Soak:
             manifest, copy = map(self._blobs.get, MANIFESTS)
             orphan = self._blobs.get(chunk_name(self._follower.manifest.last + 1, 0))
             self.facts["in a checkpoint"] += bool(orphan) or manifest != copy
+            self.facts["after an update"] += any(map(is_update, self._blobs.names()))
 
     def restart_broker(self) -> None:
         self._survive("kafka", lambda _: self._kafka.outage())
@@ -192,6 +197,7 @@ class Soak:
         _, state = load_newest(open_blobs(self._state), announce=False)
         eventually(lambda: self._stored_events() == state.loop.counts.events and self._is_settled())
         assert digest(self._follower.root) == digest(state), "a follower went astray"
+        assert digest(self._replica.root) == digest(state), "updates left a trace in a replica"
         sent = pa.Table.from_batches(self._sent)
         assert (report["events"], report["rejected"]) == (len(sent), len(self._sent)), report
         self.facts["events"] = len(sent)
@@ -242,6 +248,7 @@ class Soak:
 
     def _stored_events(self) -> int:
         with suppress(UnavailableError):  # a demoted Redis loads its successor's data
+            self._replica.poll()
             self._follower.poll()
         return self._follower.root.loop.counts.events if self._follower.root else 0
 

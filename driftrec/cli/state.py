@@ -44,6 +44,13 @@ def show(state: Location = DEFAULT_STATE, as_json: JsonOption = False) -> None:
         },
         "settings": stored_settings(manifest),
     }
+    if saved.history.progress.has_begun:
+        facts["history"] = {
+            "events": saved.history.progress.events,
+            "done": saved.history.progress.is_done,
+            "skipped_in_topic": saved.history.overlap.matching.skipped,
+            "only_in_topic": saved.history.overlap.matching.added,
+        }
     if as_json:
         facts["decisions"] = [asdict(decision) for decision in loop.decisions]
     print_result(facts, as_json)

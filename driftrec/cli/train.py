@@ -12,6 +12,7 @@ from driftrec.cli.options import (
     ConfigOption,
     DeviceOption,
     FromSeedOption,
+    ItemsOption,
     JsonOption,
     NoTuningOption,
     SetOption,
@@ -33,6 +34,11 @@ def train(
     start: Annotated[
         str, Option(metavar="earliest|latest|TIME", help="Where a new state begins to read.")
     ] = "earliest",
+    history: Annotated[
+        str | None,
+        Option(metavar="SOURCE", help="Files that a new state learns before the topic."),
+    ] = None,
+    items: ItemsOption = None,
     until_idle: Annotated[
         bool, Option("--until-idle", help="Read to the end, checkpoint and exit.")
     ] = False,
@@ -52,6 +58,7 @@ def train(
     assignments: SetOption = None,
 ) -> None:
     """Learn from a Kafka topic, with checkpoints. A second trainer on a state is its standby."""
+    from driftrec.consumers.history import HistorySource
     from driftrec.consumers.probes import serve_probes
     from driftrec.consumers.reader import ReadOptions
     from driftrec.consumers.trainer import Trainer
@@ -59,13 +66,17 @@ def train(
     from driftrec.settings import load_settings
     from driftrec.store.blobs import open_blobs
 
+    if items and not history:
+        raise DriftrecError("--items goes with --history. Without one, use `driftrec items`.")
     settings = load_settings(
         config, assignments or (), learning_flags(task, no_tuning, device, from_seed)
     )
     options = ReadOptions(_starting_point(start), skip_lost)
     blobs = open_blobs(state, settings.checkpoint.lease)
     cluster = Cluster(brokers, settings.kafka)
-    trainer = Trainer(settings, cluster, topic, blobs, options, partial(tell_news, _LOG.info))
+    source = HistorySource(history, items) if history else None
+    tell = partial(tell_news, _LOG.info)
+    trainer = Trainer(settings, cluster, topic, blobs, options, tell, source)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: trainer.stop.set())
     with serve_probes(trainer, metrics_host, metrics_port) as url:

@@ -46,13 +46,19 @@ def _trainer_metrics(status: TrainerStatus) -> Iterator[Metric]:
     if (lag := status.lag) is not None:
         yield gauge("lag_messages", "Messages not yet learned.", lag)
     yield counter("checkpoints", "Checkpoints written.", status.checkpoints)
-    yield counter("checkpoint_seconds", "Time spent on checkpoints.", status.checkpoint_seconds)
-    yield counter("checkpoint_bytes", "Bytes of checkpoints written.", status.checkpoint_bytes)
+    yield counter("checkpoint_seconds", "Time spent on saving.", status.checkpoint_seconds)
+    yield counter("checkpoint_bytes", "Bytes of checkpoints and updates.", status.checkpoint_bytes)
+    yield counter("updates", "Updates written for replicas.", status.updates)
+    yield counter("update_bytes", "Bytes of updates.", status.update_bytes)
     yield counter("checkpoint_fallbacks", "Starts from an older checkpoint.", status.fallbacks)
     yield counter("checkpoint_repairs", "Rewrites of a damaged store.", status.repairs)
     if status.checkpointed_at:
-        meaning = "When the store was last up to date."
+        meaning = "When the checkpoint last had all that was learned."
         yield gauge("checkpoint_timestamp_seconds", meaning, status.checkpointed_at)
+    if (history := status.history) and history.progress.has_begun:
+        yield counter("history_events", "Events read from the history.", history.progress.events)
+        skipped = history.overlap.matching.skipped
+        yield counter("overlap_events", "Events skipped because the history had them.", skipped)
 
 
 def _ranking_metrics(ranking: RankingTask) -> Iterator[Metric]:

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from confluent_kafka import KafkaError, Message
 
+from driftrec.compute.jit import Array
 from driftrec.consumers.dead_letters import DeadLetters
 from driftrec.consumers.horizons import Horizons
 from driftrec.consumers.merge import Partition, Run, take_in_time_order
@@ -26,7 +27,7 @@ from driftrec.kafka.cluster import Cluster
 from driftrec.settings import Settings
 from driftrec.state.root import Offsets, Position, TopicProgress
 
-__all__ = ["Polled", "ReadOptions", "TopicReader"]
+__all__ = ["Polled", "ReadOptions", "TopicReader", "with_times"]
 
 _LOG = logging.getLogger(__name__)
 _EVENTS_PER_POLL = 262_144
@@ -219,10 +220,7 @@ class TopicReader:
     ) -> None:
         self.dead_letters.send(messages, decoded)
         batch = mark_bad_details(decoded.batch, decoded.faults)
-        if batch["timestamp"].null_count:
-            written = np.repeat([message.timestamp()[1] for message in messages], decoded.counts)
-            stand_ins = pa.array(written, batch["timestamp"].type, mask=written < 0)  # -1 is none
-            batch = with_column(batch, "timestamp", batch["timestamp"].fill_null(stand_ins))
+        batch = with_times(batch, messages, decoded.counts)
         run = Run(batch, offsets, decoded.counts)
         if partition.topic == self._topic:
             self._horizons.date_back(run, partition.number)
@@ -238,6 +236,15 @@ class TopicReader:
             partition.hurry()  # an erasure does not wait for a backlog
         fitting = max(_EVENTS_PER_POLL // self._events_per_message, 1)
         self._messages_per_poll = min(fitting, 4 * self._messages_per_poll, _MOST_MESSAGES)
+
+
+def with_times(batch: Batch, messages: Sequence[Any], counts: Array) -> Batch:
+    """An event without a time takes that of its message. Each message gave `counts` of them."""
+    if not batch["timestamp"].null_count:
+        return batch
+    written = np.repeat([message.timestamp()[1] for message in messages], counts)
+    stand_ins = pa.array(written, batch["timestamp"].type, mask=written < 0)  # -1 is none
+    return with_column(batch, "timestamp", batch["timestamp"].fill_null(stand_ins))
 
 
 def _erases(batch: Batch) -> bool:

@@ -13,6 +13,7 @@ from driftrec.consumers.lag import lag_of
 from driftrec.errors import RefusedError, UnavailableError
 from driftrec.kafka.ends import Ends
 from driftrec.loop.prequential import Loop
+from driftrec.state.history import History
 from driftrec.state.root import TopicProgress
 
 Result = TypeVar("Result")
@@ -41,6 +42,7 @@ class TrainerStatus:
 
     role: Literal["starting", "standby", "training"] = "starting"
     loop: Loop | None = None
+    history: History | None = None
     standby_events: int | None = None
     """Those in the copy that a standby holds."""
     kafka_trouble: str | None = None
@@ -52,6 +54,9 @@ class TrainerStatus:
     checkpoints: int = 0
     checkpoint_seconds: float = 0
     checkpoint_bytes: int = 0
+    """Both include updates."""
+    updates: int = 0
+    update_bytes: int = 0
     checkpointed_at: float = 0
     fallbacks: int = 0
     repairs: int = 0
@@ -96,8 +101,11 @@ class RetryPolicy:
                 self.note(service, None)
                 return result
 
-    def pause(self) -> None:
-        # Not `stop.wait`: a signal handler that sets it meanwhile could deadlock.
+    def check_stop(self) -> None:
         if self._stop.is_set():
             raise StoppedError
+
+    def pause(self) -> None:
+        # Not `stop.wait`: a signal handler that sets it meanwhile could deadlock.
+        self.check_stop()
         time.sleep(_RETRY_SECONDS)

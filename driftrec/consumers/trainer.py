@@ -13,21 +13,24 @@ from msgspec.structs import replace
 
 from driftrec.compute.ahead import one_ahead
 from driftrec.consumers.checkpoints import Checkpointer
+from driftrec.consumers.history import HistoryFiles, HistorySource
 from driftrec.consumers.lag import watching_ends
 from driftrec.consumers.partitions import ControlTopicReplacedError
+from driftrec.consumers.previews import first_events, standing_erasures
 from driftrec.consumers.reader import Polled, ReadOptions, TopicReader
-from driftrec.consumers.recovery import recover
+from driftrec.consumers.recovery import Recovery, recover
 from driftrec.consumers.status import RetryPolicy, StoppedError, TrainerStatus
 from driftrec.errors import DriftrecError, RefusedError, UnavailableError
+from driftrec.events.batch import NO_EVENTS, Batch
 from driftrec.events.wire.decoder import Decoder
 from driftrec.kafka.cluster import Cluster
 from driftrec.loop.news import News
-from driftrec.loop.prequential import Loop
 from driftrec.loop.report import Report, make_report
 from driftrec.loop.warm_up import warm_up
 from driftrec.settings import Settings
 from driftrec.state.compatibility import check_topic, recorded_settings, resumed_settings
 from driftrec.state.root import SavedState, StateFollower
+from driftrec.state.update_plan import update_plan
 from driftrec.store.blobs import Blobs, FencedError
 from driftrec.store.format import DamagedError, Manifest
 from driftrec.store.loading import read_manifest
@@ -51,11 +54,13 @@ class Trainer:
         blobs: Blobs | None,
         options: ReadOptions | None = None,
         tell: Callable[[News], None] = lambda news: None,
+        history: HistorySource | None = None,
     ) -> None:
         self.status = TrainerStatus()
         self.stop = threading.Event()
         """Set this to make `run` checkpoint and return."""
         self._tell = tell
+        self._history = history
         self._settings = settings
         self._cluster = cluster
         self._topic = topic
@@ -65,7 +70,7 @@ class Trainer:
         self._retries = RetryPolicy(self.status, self.stop)
 
     def run(self, until_idle: bool = False) -> Report | None:
-        """Returns None if it was stopped before it had the state."""
+        """Returns None if it was stopped before it read the topic."""
         # A login that has never worked is wrong, and a run with an end should not wait to begin.
         self._retries.fatal = (UnavailableError if until_idle else RefusedError,)
         with suppress(StoppedError):
@@ -85,6 +90,7 @@ class Trainer:
                     if self._blobs:
                         self._blobs.release()
                 self.status.loop = None
+                self.status.history = None
                 gc.collect()  # before another copy of the state is loaded
         return None
 
@@ -126,7 +132,8 @@ class Trainer:
         if not state or not manifest:
             state = SavedState(self._settings)
             manifest = Manifest(topic=self._topic, settings=recorded_settings(state.settings))
-            return state, Saver(blobs, state, manifest)
+            new = partial(Saver, blobs, state, manifest, plan=update_plan(state))
+            return state, retry("store", new)
         check_topic(blobs.location, manifest, self._topic)
         # Other settings need a new base, since replicas read them only when they load one.
         settings = recorded_settings(state.settings)
@@ -134,41 +141,117 @@ class Trainer:
         manifest = replace(manifest, settings=settings)
         self.status.fallbacks += follower.fell_back
         self.status.checkpointed_at = manifest.saved_at
-        saver = retry("store", partial(Saver, blobs, state, manifest, in_step, follower.fallback))
+        plan = update_plan(state)
+        resumed = partial(Saver, blobs, state, manifest, in_step, follower.fallback, plan)
+        saver = retry("store", resumed)
         announce_restored(state)  # only now, so that the saver sees what this changes
         return state, saver
 
     def _train(self, state: SavedState, saver: Saver | None, until_idle: bool) -> Report:
         loop = state.loop
-        settings = state.settings
         resumed_from = loop.counts.events
-        missed, offsets = self._retries.retry(
-            "kafka",
-            lambda: recover(self._cluster, self._topic, state.offsets, self._options.skip_lost),
+        checkpointer = Checkpointer(state, saver, self.status, self._retries)
+        with closing(loop):
+            history_seconds = 0.0
+            if source := self._history_to_learn(state):
+                began = time.perf_counter()
+                self._learn_history(source, state, checkpointer)
+                history_seconds = time.perf_counter() - began
+            missed, offsets = self._recover(state)
+            reader = self._retries.retry(
+                "kafka",
+                lambda: TopicReader(
+                    self._cluster,
+                    self._topic,
+                    state.settings,
+                    self._decoder,
+                    offsets,
+                    self._options,
+                ),
+            )
+            checkpointer.reader = reader
+            with closing(reader), watching_ends(self._cluster, self._topic, self.status.ends):
+                self._learn(state, missed, checkpointer)
+                self._show(state)
+                _LOG.info(
+                    "Learning from %s, after %s events.", self._topic, f"{loop.counts.events:,}"
+                )
+                started = time.perf_counter() - history_seconds
+                self._consume(state, reader, checkpointer, until_idle)
+                if reader.watch.in_doubt and not self.stop.is_set():
+                    raise reader.watch.explanation()
+                return make_report(loop, time.perf_counter() - started, resumed_from)
+
+    def _show(self, state: SavedState) -> None:
+        self.status.role = "training"
+        self.status.loop = state.loop
+        self.status.history = state.history
+
+    def _recover(self, state: SavedState) -> Recovery:
+        # What leaves the control topic during a history is not lost: nothing was read before it.
+        skip_lost = self._options.skip_lost or self._topic not in state.offsets.topics
+        return self._retries.retry(
+            "kafka", lambda: recover(self._cluster, self._topic, state.offsets, skip_lost)
         )
-        reader = self._retries.retry(
-            "kafka",
-            lambda: TopicReader(
-                self._cluster, self._topic, settings, self._decoder, offsets, self._options
-            ),
-        )
-        checkpointer = Checkpointer(
-            settings.checkpoint, state, saver, reader, self.status, self._retries
-        )
-        watch = watching_ends(self._cluster, self._topic, self.status.ends)
-        with closing(reader), closing(loop), watch:
-            checkpointer.note_erasures(loop.process(missed).news.erasures)
-            self.status.role = "training"
-            self.status.loop = loop
-            _LOG.info("Learning from %s, after %s events.", self._topic, f"{resumed_from:,}")
-            started = time.perf_counter()
-            self._consume(loop, reader, checkpointer, until_idle)
-            if reader.watch.in_doubt and not self.stop.is_set():
-                raise reader.watch.explanation()
-            return make_report(loop, time.perf_counter() - started, resumed_from)
+
+    def _history_to_learn(self, state: SavedState) -> HistorySource | None:
+        progress = state.history.progress
+        if progress.is_done or self._topic in state.offsets.topics:
+            if self._history and progress.is_done:
+                _LOG.info("The state has its history, so %s is not read.", self._history.name)
+            elif self._history:
+                _LOG.warning(
+                    "The state began with the topic, so %s is not read. That takes a new --state.",
+                    self._history.name,
+                )
+            return None
+        if progress.has_begun and not self._history:
+            raise DriftrecError(
+                f"This state has learned only {progress.events:,} events of its history. Give the "
+                "same --history again, or use a new --state."
+            )
+        return self._history
+
+    def _learn_history(
+        self, source: HistorySource, state: SavedState, checkpointer: Checkpointer
+    ) -> None:
+        """The topic's offsets are chosen only afterwards, since retention goes on meanwhile."""
+        retry = self._retries.retry
+        where = self._cluster, self._topic
+        files = HistoryFiles(source, state, self._retries.check_stop)
+        files.leave_out(retry("kafka", partial(standing_erasures, *where, self._decoder)))
+        missed, offsets = self._recover(state)
+        if not state.history.progress.has_begun:
+            self._learn(state, files.catalogue, checkpointer)
+        self._learn(state, missed, checkpointer)
+        state.history.progress.has_begun = True
+        self._show(state)
+        polled = Polled(NO_EVENTS, offsets, caught_up=False)
+        try:
+            for batch in files.unlearned():
+                self._learn(state, batch, checkpointer)
+                checkpointer.consider(polled._replace(batch=batch))
+                self._retries.check_stop()
+            files.finish(
+                retry("kafka", partial(first_events, *where, self._options.start, self._decoder))
+            )
+        except StoppedError:
+            checkpointer.finish(polled)
+            raise
+        checkpointer.save_now(polled)
+
+    def _learn(
+        self, state: SavedState, batch: Batch, checkpointer: Checkpointer, is_checked: bool = False
+    ) -> None:
+        if len(batch):
+            with self.status.batch_seconds.time():
+                unknown = state.history.overlap.unknown(batch, state.loop.meanings)
+                news = state.loop.process(unknown, details_checked=is_checked).news
+            checkpointer.note_learned(news.erasures)
+            self._tell(news)
 
     def _consume(
-        self, loop: Loop, reader: TopicReader, checkpointer: Checkpointer, until_idle: bool
+        self, state: SavedState, reader: TopicReader, checkpointer: Checkpointer, until_idle: bool
     ) -> None:
         def polls() -> Iterator[Polled]:
             yield (polled := reader.without_polling())  # so that `--start latest` is saved at once
@@ -181,10 +264,7 @@ class Trainer:
         with closing(one_ahead(polls(), lambda _: reader.has_large_messages)) as fetched:
             for polled in fetched:
                 if len(polled.batch):
-                    with self.status.batch_seconds.time():
-                        news = loop.process(polled.batch, details_checked=True).news
-                    checkpointer.note_erasures(news.erasures)
-                    self._tell(news)
+                    self._learn(state, polled.batch, checkpointer, is_checked=True)
                     self._retries.fatal = ()
                 self.status.progress = polled.offsets.topics
                 self._retries.note("kafka", reader.trouble)

@@ -1,4 +1,4 @@
-"""Reading one of driftrec's own topics to its end."""
+"""Reading one partition to its end."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -17,11 +17,13 @@ _REQUIRED = {
 }
 
 
-def scan(cluster: Cluster, topic: str, start: int = OFFSET_BEGINNING) -> Iterator[Any]:
-    """The messages of its first partition. No group is joined, or told."""
+def scan(
+    cluster: Cluster, topic: str, start: int = OFFSET_BEGINNING, partition: int = 0
+) -> Iterator[Any]:
+    """Its messages. No group is joined, or told."""
     preferred = {"group.id": topic, "fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 10}
     with closing(cluster.client(Consumer, _REQUIRED, preferred)) as consumer:
-        consumer.assign([TopicPartition(topic, 0, start)])
+        consumer.assign([TopicPartition(topic, partition, start)])
         while (message := consumer.poll(TIMEOUT_SECONDS)) is not None:
             if not (error := message.error()):
                 yield message

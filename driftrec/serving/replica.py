@@ -14,12 +14,12 @@ from driftrec.store.format import Manifest
 Answer = TypeVar("Answer")
 
 _LOG = logging.getLogger(__name__)
-_POLL_SECONDS = 0.04
+_POLL_SECONDS = 0.02
 _RETRY_SECONDS = 0.5
 
 
 class Replica:
-    """A read-only copy of a trainer's state, which follows its checkpoints.
+    """A read-only copy of a trainer's state, which follows its checkpoints and updates.
 
     As a context manager, it is the lock under which its follower changes the state.
     """
@@ -29,7 +29,7 @@ class Replica:
         """Why the store cannot be followed, while that is so."""
         self._blobs = blobs
         self._lock = threading.Lock()
-        self._follower = StateFollower(blobs, self)
+        self._follower = self._new_follower()
         self._queries: Queries | None = None
 
     @property
@@ -63,7 +63,7 @@ class Replica:
                 _LOG.exception("The state could not be read.")
                 self._note(f"The state could not be read: {error!r}.")
                 if not self._queries:
-                    self._follower = StateFollower(self._blobs, self)
+                    self._follower = self._new_follower()
             else:
                 damage = self._follower.damage
                 self._note(damage and f"{damage} The model is an older one.")
@@ -71,6 +71,9 @@ class Replica:
                     _LOG.info("There is no state in %s yet. Waiting.", self._blobs.location)
                 is_announced = True
             stop.wait(_RETRY_SECONDS if self.trouble else _POLL_SECONDS)
+
+    def _new_follower(self) -> StateFollower:
+        return StateFollower(self._blobs, self, takes_updates=True)
 
     def _note(self, trouble: str | None) -> None:
         if bool(trouble) != bool(self.trouble):

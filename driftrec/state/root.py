@@ -9,6 +9,7 @@ from driftrec.loop.prequential import Loop
 from driftrec.seeding import new_loop
 from driftrec.settings import Settings, make_settings
 from driftrec.state.compatibility import resumed_settings, stored_settings
+from driftrec.state.history import History
 from driftrec.state.migrations import Migrator
 from driftrec.store.blobs import Blobs
 from driftrec.store.format import Manifest
@@ -62,15 +63,17 @@ class Offsets:
 
 
 class SavedState(Stateful):
-    """A loop, and the place in Kafka from which it goes on."""
+    """A loop, the place in Kafka from which it goes on, and the files that it began with."""
 
     loop: Loop = stored("loop")
     offsets: Offsets = stored("offsets")
+    history: History = stored("history")
 
     def __init__(self, settings: Settings) -> None:
         self.loop = new_loop(settings)
         self.settings = settings.with_origin(self.loop.settings.seeding.origin)
         self.offsets = Offsets()
+        self.history = History()
 
 
 class StateFollower(Follower[SavedState]):
@@ -82,13 +85,14 @@ class StateFollower(Follower[SavedState]):
         lock: AbstractContextManager[Any] | None = None,
         settings: Settings | None = None,
         announce: bool = True,
+        takes_updates: bool = False,
     ) -> None:
         def make(manifest: Manifest) -> SavedState:
             if settings:
                 return SavedState(resumed_settings(blobs.location, manifest, settings))
             return SavedState(make_settings(stored_settings(manifest)))
 
-        super().__init__(blobs, make, Migrator, lock, announce)
+        super().__init__(blobs, make, Migrator, lock, announce, takes_updates)
 
     def repair(self, root: SavedState, manifest: Manifest) -> None:
         if manifest.erasures:

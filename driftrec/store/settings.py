@@ -6,7 +6,12 @@ class CheckpointSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    interval: float = Field(0.25, gt=0, description="Least seconds between checkpoints.")
+    interval: float = Field(
+        0.05, gt=0, description="Least seconds between checkpoints, or updates for replicas."
+    )
+    write_rate: float = Field(
+        0.5, gt=0, description="Megabytes a second that checkpoints may write, over time."
+    )
     share: float = Field(
         0.04,
         gt=0,

@@ -1,0 +1,161 @@
+"""Replicas stay fresh and safe between rare checkpoints, and checkpoints keep to their budget."""
+
+import signal
+
+import numpy as np
+import pytest
+
+from driftrec.consumers.pace import LONGEST_CATCH_UP, LONGEST_PAUSE, Pace
+from driftrec.events.batch import erasures, make_batch
+from driftrec.events.wire import arrow
+from driftrec.producers.control import ControlWriter
+from driftrec.queries.queries import Queries
+from driftrec.serving.replica import Replica
+from driftrec.state.compatibility import recorded_settings
+from driftrec.state.migrations import matches
+from driftrec.state.root import SavedState, load_newest
+from driftrec.state.update_plan import LAGGING, UNREAD, update_plan
+from driftrec.store.blobs import open_blobs
+from driftrec.store.format import Manifest, is_update
+from driftrec.store.parts import digest
+from driftrec.store.saving import Saver
+from driftrec.store.settings import CheckpointSettings
+from driftrec.tables.stored import leaves
+from tests.support.servers import hide, settings_with, tastes, titles
+from tests.support.topics import stored
+
+
+def loop_of(replica):
+    replica._follower.poll()
+    return replica.ready and replica.ask(lambda queries: queries.loop)
+
+
+def content(leaf):
+    value = getattr(leaf.value, "used", leaf.value)
+    return value.tobytes() if isinstance(value, np.ndarray) else value
+
+
+@pytest.mark.parametrize("task", ["both", "rating"])
+def test_a_replica_lists_as_the_trainer_would_with_older_weights(tmp_path, task):
+    settings = settings_with({"task": task})
+    state = SavedState(settings)
+    plan = update_plan(state)
+    blobs = open_blobs(tmp_path)
+    blobs.acquire()
+    manifest = Manifest(topic="t", settings=recorded_settings(settings))
+    saver = Saver(blobs, state, manifest, plan=plan)
+    state.loop.process(tastes())
+    saver.save()
+    replica = Replica(blobs)
+    loop = loop_of(replica)
+    erased_row = loop.users.row_of("u1")
+    newcomers = [f"new-{number}" for number in range(3000)]
+    for batch in (
+        titles(),
+        tastes(2000, random_seed=1),
+        erasures(["u1"]),
+        make_batch(newcomers, newcomers, np.full(3000, 5.0)),
+        hide("i0"),
+    ):
+        state.loop.process(batch)
+        saver.update()
+        assert loop_of(replica) is loop
+        for theirs, ours in zip(leaves(replica._follower.root), leaves(state), strict=True):
+            if ours.path not in plan.unread | plan.lagging:
+                assert content(theirs) == content(ours), ours.path
+            elif ours.path in plan.lagging and ours.declaration.per:
+                assert theirs.value.size == ours.value.size, ours.path
+
+    assert loop.users.row_of("new-0") == erased_row
+    assert not loop.ranking or not loop.ranking.ranker.embedding.users.values[erased_row].any()
+    listed = replica.ask(Queries.recommend, "new-2999", candidates=["new-2998", "i0", "i1"])
+    assert {each.item for each in listed.items} >= {"new-2998", "i1"}
+    assert "i0" not in {each.item for each in listed.items}
+    assert len(replica.ask(Queries.recommend, "new-2999", n=1000).items) == 1000
+
+    saver.save()
+    assert loop_of(replica) is loop
+    assert digest(loop) == digest(state.loop)
+
+
+def test_the_plan_names_only_what_exists():
+    paths = [leaf.path for leaf in leaves(SavedState(settings_with()))]
+    seeded = "loop.*.member.", "loop.prefix."
+    unseeded = [each for each in (*UNREAD, *LAGGING) if not each.startswith(seeded)]
+    assert [each for each in unseeded if not any(matches(path, [each]) for path in paths)] == []
+
+
+def test_a_replica_outlives_a_crash_between_checkpoints_and_never_steps_back(
+    cluster, topic, send, train, state
+):
+    flags = "--no-tuning", "--set", "checkpoint.write_rate=1e-6"
+    replica = Replica(open_blobs(state))
+    send([arrow.encode(tastes())])
+    first = train(*flags)
+    first.until(lambda: (loop := loop_of(replica)) and loop.counts.events == 6000)
+    writer = ControlWriter(cluster, topic)
+    writer.write(make_batch(["victim"], ["i1"], [5.0], [0]))
+    first.until(lambda: loop_of(replica).users.row_of("victim") >= 0)
+    writer.write(hide("i0"))
+    first.until(lambda: loop_of(replica) and replica.ask(Queries.item, "i0").hidden)
+    assert first.metric("driftrec_checkpoints_total") == 1
+    first.signal(signal.SIGKILL)
+    first.wait()
+    assert load_newest(open_blobs(state))[1].loop.counts.events == 0
+    assert loop_of(Replica(open_blobs(state))).counts.events == 6001, "one that starts meanwhile"
+
+    writer.write(erasures(["victim"]))
+    second = train(*flags)
+
+    def has_lost_the_victim():
+        loop = loop_of(replica)
+        assert loop.counts.events == 6001
+        assert replica.ask(Queries.item, "i0").hidden
+        return loop.users.row_of("victim") < 0
+
+    second.until(has_lost_the_victim)
+    second.until(lambda: second.metric("driftrec_checkpoints_total"))
+    blobs = stored(state)
+    assert not any(is_update(name) or b"victim" in blobs[name] for name in blobs)
+    assert digest(loop_of(replica)) == digest(load_newest(open_blobs(state))[1].loop)
+
+
+def checkpoints(size_after, events_at, seconds, caught_up=True):
+    """The times and sizes of those of a trainer that polls ten times a second."""
+    pace = Pace(CheckpointSettings(), 0)
+    made = []
+    unsaved = 0
+    for tick in range(1, 10 * seconds):
+        now = tick / 10
+        pace.note_poll(now, events_at(tick), caught_up)
+        unsaved += events_at(tick)
+        if unsaved and pace.may_write(now) and pace.is_checkpoint_due(now):
+            made.append((now, size_after(unsaved)))
+            pace.note_checkpoint(now, now, size_after(unsaved))
+            unsaved = 0
+    return np.array(made).T
+
+
+@pytest.mark.parametrize("ticks", [1, 10, 100], ids=["steady", "each second", "every ten seconds"])
+def test_checkpoints_keep_to_the_rate_over_time(ticks):
+    _, sizes = checkpoints(
+        lambda events: min(16_000 * events, 20e6 + 300 * events),
+        lambda tick: 0 if tick % ticks else 100 * ticks,
+        seconds=7200,
+    )
+    assert 0.45e6 < sizes.sum() / 7200 < 0.55e6
+
+
+@pytest.mark.parametrize(
+    ("events", "caught_up", "pause"),
+    [(1, True, LONGEST_PAUSE), (10_000, True, LONGEST_CATCH_UP), (1, False, LONGEST_CATCH_UP)],
+)
+def test_no_budget_leaves_a_restart_much_to_learn(events, caught_up, pause):
+    times, _ = checkpoints(lambda _: 1e10, lambda _: events, 1000, caught_up)
+    assert np.diff(times) == pytest.approx(pause, abs=0.25)
+
+
+def test_a_topic_that_goes_idle_is_checkpointed_within_a_minute():
+    times, _ = checkpoints(lambda _: 1e10, lambda tick: int(tick < 50), 1000)
+    assert len(times) == 2
+    assert times[-1] < 65
