@@ -299,11 +299,16 @@ def test_cuts_and_restarts_change_nothing_and_erasure_leaves_nothing(near_a_step
     stream = joined([acted(act, 100 + number, delay) for number, (act, delay) in enumerate(acts)])
     whole = restarted(near_a_step)
     whole.process(stream)
-    loop = restarted(near_a_step)
+    loop = near_a_step
     for number, (start, stop) in enumerate(pairwise([0, *sorted(cuts), 1000])):
+        if number in (0, 2):
+            loop = restarted(loop)
+            replica = Loop(loop.settings)
+            changes = Changes(loop)
         loop.process(stream[start:stop])
-        loop = restarted(loop) if number == 1 else loop
-    assert digest(loop) == digest(whole)
+        Update(replica, list(changes.parts(everything=False))).apply()
+        changes.saved()
+    assert digest(loop) == digest(replica) == digest(whole)
 
     others = np.arange(near_a_step.users.row_count)
     loop.process(erasures(ACCOUNTS + DEVICES))
