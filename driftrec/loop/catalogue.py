@@ -1,4 +1,4 @@
-"""What has been said about items: titles, categories, and which are hidden."""
+"""What has been said about items: titles, categories, attributes, and which are hidden."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,8 @@ import pyarrow as pa
 from driftrec.compute.jit import Array
 from driftrec.events.batch import Batch, Kind, numbers
 from driftrec.events.details import MAX_CATEGORIES, read_details
+from driftrec.loop.attributes import Attributes
+from driftrec.loop.texts import numbered, release_unused
 from driftrec.tables.ids import UNKNOWN, IdTable
 from driftrec.tables.rows import Rows
 from driftrec.tables.stored import Stateful, stored
@@ -15,6 +17,7 @@ from driftrec.tables.stored import Stateful, stored
 MOST_ABSENT = 2**21
 """Entries kept for items that the model does not have, or no longer has."""
 LEAST_SWEEP = 2**16
+_WRITES_AT_ONCE = 2**14
 
 ENTRY = np.dtype(
     [
@@ -33,26 +36,18 @@ class _Progress:
     kept: int = 0
 
 
-def _numbered(table: IdTable, texts: list[str]) -> Array:
-    column = pa.array(texts, pa.string())
-    return table.add(column, np.array(list(map(bool, texts)), np.bool_)) + 1
-
-
-def _release_unused(table: IdTable, used: Array) -> None:
-    unused = np.ones(1 + table.row_count, np.bool_)
-    unused[used] = False
-    rows = np.flatnonzero(unused[1:])
-    table.release(rows[table.in_use(rows)])
-
-
 class Catalogue(Stateful):
-    """It has ids of its own, so an entry may come before its item's first event, and outlive it."""
+    """An entry for each item that has been described or hidden.
+
+    It has ids of its own, so an entry may come before its item's first event, and outlive it.
+    """
 
     ids: IdTable = stored("ids")
     entries: Rows = stored("entries")
     links: Rows = stored("links", per="item")
     titles: IdTable = stored("titles")
     categories: IdTable = stored("categories")
+    attributes: Attributes = stored("attributes")
     _progress: _Progress = stored("progress")
 
     def __init__(self) -> None:
@@ -60,6 +55,7 @@ class Catalogue(Stateful):
         self.entries = Rows(ENTRY)
         self.links = Rows(np.int32)
         """For each of the model's item rows, its entry plus one. Rows past the end have none."""
+        self.attributes = Attributes()
         self._progress = _Progress()
 
     def __len__(self) -> int:
@@ -74,7 +70,7 @@ class Catalogue(Stateful):
         progress, start = self._progress, 0
         while start < len(batch):
             due = progress.swept_at + max(progress.kept, LEAST_SWEEP)
-            part = slice(start, start + due - progress.writes)
+            part = slice(start, start + min(due - progress.writes, _WRITES_AT_ONCE))
             self._write(batch[part], rows[part])
             if progress.writes == due:
                 self._sweep()
@@ -110,14 +106,18 @@ class Catalogue(Stateful):
         details, values = list(map(read_details, texts.to_pylist())), self.entries.values
         titled = entries[[each.title is not None for each in details]]
         titles = [each.title for each in details if each.title is not None]
-        values["title"][titled] = _numbered(self.titles, titles)
+        values["title"][titled] = numbered(self.titles, titles)
 
         listed = entries[[each.categories is not None for each in details]]
         lists = [dict.fromkeys(each.categories) for each in details if each.categories is not None]
         table = np.zeros((len(lists), MAX_CATEGORIES), np.int32)
         filled = np.arange(MAX_CATEGORIES) < np.array(list(map(len, lists)))[:, None]
-        table[filled] = _numbered(self.categories, [name for names in lists for name in names])
+        table[filled] = numbered(self.categories, [name for names in lists for name in names])
         values["categories"][listed] = table
+
+        attributed = entries[[each.attributes is not None for each in details]]
+        writes = [each.attributes for each in details if each.attributes is not None]
+        self.attributes.write(attributed, writes)
 
     def _sweep(self) -> None:
         """Drop the oldest absent items, hidden ones last, and the texts that nothing uses."""
@@ -128,6 +128,7 @@ class Catalogue(Stateful):
         dropped = absent[order[: max(len(absent) - MOST_ABSENT, 0)]]
         self.ids.release(dropped)
         self.entries.put(dropped, 0)
-        _release_unused(self.titles, entries["title"])
-        _release_unused(self.categories, entries["categories"])
+        self.attributes.sweep(dropped)
+        release_unused(self.titles, entries["title"])
+        release_unused(self.categories, entries["categories"])
         self._progress.swept_at, self._progress.kept = self._progress.writes, len(self)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from driftrec.events.attributes import Attribute
+
 Strategy = Literal["personal", "recent_items", "trending"]
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
 
@@ -30,6 +32,17 @@ class Item:
     hidden: bool
     known: bool
     """Whether the model has an event with it."""
+    attributes: dict[str, Attribute]
+
+
+@dataclass(slots=True)
+class HiddenItems:
+    """One page of the hidden items."""
+
+    items: list[str]
+    """Their ids, in the order of their bytes."""
+    total: int
+    """On all pages."""
 
 
 @dataclass(slots=True)

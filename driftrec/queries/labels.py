@@ -1,5 +1,6 @@
 """From ids to rows, and from rows back to ids, titles and categories."""
 
+from bisect import bisect_right
 from collections.abc import Collection
 from numbers import Integral
 from typing import NamedTuple
@@ -11,7 +12,7 @@ import pyarrow as pa
 from driftrec.compute.jit import Array
 from driftrec.errors import DriftrecError
 from driftrec.loop.prequential import Loop
-from driftrec.queries.answers import Item
+from driftrec.queries.answers import HiddenItems, Item
 from driftrec.tables.ids import UNKNOWN, IdTable
 
 Id = str | int | UUID
@@ -45,17 +46,23 @@ def rows_of(table: IdTable, ids: Collection[Id]) -> Array:
 
 
 class Labels:
-    """It remembers what it has looked up, until `refresh` finds that this may have changed."""
+    """The ids and details of a loop's items.
+
+    It remembers what it has looked up, until `refresh` finds that this may have changed.
+    """
 
     def __init__(self, loop: Loop) -> None:
         self._loop, self._catalogue = loop, loop.catalogue
         self._known: dict[int, Label] = {}
+        self._hidden: pa.StringArray | None = None
         self._edition = (0, 0)
 
     def refresh(self) -> None:
         edition = self._loop.counts.expired, self._catalogue.writes
         if edition != self._edition:
-            self._known, self._edition = {}, edition
+            self._known = {}
+            self._hidden = None
+            self._edition = edition
 
     def of(self, row: int) -> Label:
         if (label := self._known.get(row)) is None:
@@ -69,7 +76,15 @@ class Labels:
     def item(self, id_: str) -> Item:
         entry = self._catalogue.ids.row_of(id_)
         hidden = entry != UNKNOWN and bool(self._catalogue.entries.values["hidden"][entry])
-        return Item(id_, *self._details(entry), hidden, self._loop.items.row_of(id_) != UNKNOWN)
+        known = self._loop.items.row_of(id_) != UNKNOWN
+        return Item(id_, *self._details(entry), hidden, known, self._catalogue.attributes.of(entry))
+
+    def hidden(self, n: int | None, after: str | None) -> HiddenItems:
+        if self._hidden is None:
+            entries = np.flatnonzero(self._catalogue.entries.used["hidden"])
+            self._hidden = self._catalogue.ids.text(entries).sort()
+        start = bisect_right(self._hidden, after, key=lambda id_: id_.as_py()) if after else 0
+        return HiddenItems(self._hidden[start:][:n].to_pylist(), len(self._hidden))
 
     def category_numbers(self, names: Collection[str]) -> Array:
         """For `Rules`. If no item has any of them, that is one number which matches nothing."""

@@ -12,7 +12,7 @@ from driftrec.loop.prequential import Loop
 from driftrec.loop.rating import Predicted, RatingTask
 from driftrec.models.ranking.rules import NO_ROWS
 from driftrec.models.ranking.shortlist import MOST_ITEMS
-from driftrec.queries.answers import Item, Recommendations, ScoredItem, Strategy, User
+from driftrec.queries.answers import HiddenItems, Item, Recommendations, ScoredItem, Strategy, User
 from driftrec.queries.labels import Id, Labels, as_text, rows_of
 from driftrec.queries.scorers import Ordering, Request, Scorer, make_scorer, predict
 from driftrec.tables.ids import UNKNOWN
@@ -90,6 +90,11 @@ class Queries:
 
     def item(self, item: Id) -> Item:
         return self._labels.item(as_text(item))
+
+    def hidden(self, n: int | None = None, after: Id | None = None) -> HiddenItems:
+        if n is not None and n < 1:
+            raise DriftrecError("n must be at least 1.")
+        return self._labels.hidden(n, None if after is None else as_text(after))
 
     def user(self, user: Id) -> User:
         loop = self.loop

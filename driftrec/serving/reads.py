@@ -6,11 +6,12 @@ import msgspec
 import pyarrow as pa
 from fastapi import APIRouter, Query, Request, Response
 
-from driftrec.queries.answers import Item, Recommendations, User
+from driftrec.queries.answers import HiddenItems, Item, Recommendations, User
 from driftrec.queries.queries import Queries
 from driftrec.queries.status import History, make_history
 from driftrec.serving.parsing import StrictRoute
 from driftrec.serving.schemas import (
+    HiddenRequest,
     Id,
     Length,
     Pair,
@@ -71,6 +72,11 @@ def read_routes(service: Service) -> APIRouter:
     @router.get("/items", response_model=Item)
     async def show_item(item: Id) -> Response:
         return _json(ask(Queries.item, item))
+
+    @router.get("/hidden", response_model=HiddenItems)
+    async def list_hidden(request: Annotated[HiddenRequest, Query()]) -> Response:
+        """In the order of their ids."""
+        return _json(ask(Queries.hidden, request.n, request.after))
 
     @router.get("/users", response_model=User)
     async def show_user(user: Id) -> Response:

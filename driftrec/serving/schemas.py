@@ -92,7 +92,7 @@ class Events(_Request):
 
 
 class ItemDetails(_Request):
-    """An item's title and categories.
+    """An item's title, categories and attributes.
 
     A field that is left out stays as it was. An empty one is cleared.
     """
@@ -100,12 +100,29 @@ class ItemDetails(_Request):
     item: Id
     title: str | None = Field(None, max_length=MAX_ID_BYTES)
     categories: list[Id] | None = Field(None, max_length=MAX_CATEGORIES)
+    attributes: dict[str, Any] | None = None
+    """Numbers, text, booleans or lists of those. Null removes one, and those not named stay."""
 
 
 class Items(_Request):
     """The items whose details are to be set."""
 
     items: Many[ItemDetails]
+
+
+class ItemIds(_Request):
+    """Items to hide or unhide, for when they are too many for a URL."""
+
+    items: Many[Id] = []
+
+
+class HiddenRequest(_Request):
+    """A request for one page of the hidden items."""
+
+    n: int = Field(MAX_N, ge=1, le=MAX_LIST)
+    """The most items on the page."""
+    after: Id | None = None
+    """The last item of the page before."""
 
 
 @dataclass

@@ -6,14 +6,16 @@ import pyarrow as pa
 from fastapi import APIRouter, HTTPException, Query
 
 from driftrec.errors import DriftrecError
+from driftrec.events.attributes import checked_attributes
 from driftrec.events.batch import Batch, Kind, control_events, erasures, make_batch, now
 from driftrec.events.details import Details, detail_events
 from driftrec.events.times import to_timestamps
 from driftrec.serving.parsing import StrictRoute
-from driftrec.serving.schemas import Accepted, Event, Events, Id, Items, Many
+from driftrec.serving.schemas import Accepted, Event, Events, Id, ItemDetails, ItemIds, Items, Many
 from driftrec.serving.writer import KafkaWriter
 
 _Ids = Annotated[Many[Id], Query()]
+_OptionalIds = Annotated[Many[Id] | None, Query()]
 
 
 def _event_batch(events: list[Event]) -> Batch:
@@ -27,6 +29,17 @@ def _event_batch(events: list[Event]) -> Batch:
     users, items = [event.user for event in events], [event.item for event in events]
     ratings = [event.rating for event in events]
     return make_batch(users, items, ratings, times, types=[event.type for event in events])
+
+
+def _details(given: ItemDetails) -> Details:
+    attributes = given.attributes and checked_attributes(given.item, given.attributes)
+    return Details(given.title, given.categories, attributes)
+
+
+def _named_items(in_query: list[str] | None, body: ItemIds | None) -> list[str]:
+    if in_query is None and not (body and body.model_fields_set):
+        raise DriftrecError("query.item: Name the items there, or as `items` in the body.")
+    return [*(in_query or []), *(body.items if body else [])]
 
 
 def write_routes(writer: KafkaWriter | None) -> APIRouter:
@@ -45,18 +58,17 @@ def write_routes(writer: KafkaWriter | None) -> APIRouter:
 
     @router.post("/items", status_code=202)
     def describe_items(request: Items) -> Accepted:
-        """Set titles and categories."""
-        details = [(each.item, Details(each.title, each.categories)) for each in request.items]
-        return send(detail_events(details))
+        """Set titles, categories and attributes."""
+        return send(detail_events([(each.item, _details(each)) for each in request.items]))
 
     @router.put("/hidden", status_code=202)
-    def hide(item: _Ids) -> Accepted:
+    def hide(item: _OptionalIds = None, request: ItemIds | None = None) -> Accepted:
         """Keep items out of every list."""
-        return send(control_events(Kind.HIDE, items=item))
+        return send(control_events(Kind.HIDE, items=_named_items(item, request)))
 
     @router.delete("/hidden", status_code=202)
-    def unhide(item: _Ids) -> Accepted:
-        return send(control_events(Kind.UNHIDE, items=item))
+    def unhide(item: _OptionalIds = None, request: ItemIds | None = None) -> Accepted:
+        return send(control_events(Kind.UNHIDE, items=_named_items(item, request)))
 
     @router.delete("/users", status_code=202)
     def erase(user: _Ids) -> Accepted:

@@ -17,6 +17,7 @@ from driftrec.loop import catalogue
 from driftrec.loop.prequential import Loop
 from driftrec.settings import make_settings
 from driftrec.store.parts import digest
+from tests.support.catalogues import ATTRIBUTES
 
 
 def new_loop():
@@ -56,7 +57,12 @@ WRITES = st.one_of(
     ITEMS.map(lambda item: control_events(Kind.UNHIDE, items=[item])),
     st.dictionaries(
         ITEMS,
-        st.builds(Details, st.none() | st.text(max_size=9), st.none() | st.lists(ITEMS)),
+        st.builds(
+            Details,
+            st.none() | st.text(max_size=9),
+            st.none() | st.lists(ITEMS),
+            st.none() | ATTRIBUTES,
+        ),
         min_size=1,
     ).map(describe),
 )
@@ -94,7 +100,20 @@ def test_the_catalogue_is_bounded_and_drops_hidden_and_live_items_last(monkeypat
         ('{"title": "%s"}' % ("é" * 513), "title is over"),
         ('{"categories": [""]}', "category is empty"),
         ('{"categories": [%s"x"]}' % ('"x",' * 32), "over 32 categories"),
+        ('{"attributes": []}', "cannot be read"),
+        ('{"attributes": {"a": 1e999}}', "cannot be read"),
+        ('{"attributes": {"a": %s}}' % ("[" * 100_000), "cannot be read"),
+        ('{"attributes": {"a": {"b": 1}}}', "'a': a value must be"),
+        ('{"attributes": {"a": [null]}}', "'a': a value must be"),
+        ('{"attributes": {"a": [""]}}', "empty text"),
+        ('{"attributes": {"": 1}}', "a name must be"),
+        ('{"attributes": {"categories": "x"}}', "a field of its own"),
+        ('{"attributes": {"a": 9007199254740993}}', "must be text"),
+        ('{"attributes": {"a": "%s"}}' % ("é" * 513), "text is over"),
+        ('{"attributes": {"a": [%s1], "b": 1}}' % ("1," * 1023), "over 1024 values"),
+        ('{"title": "a"%s}' % (" " * 2**18), "details are over"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_bad_details_are_rejected_with_a_reason(text, reason):
     batch = control_events(Kind.DETAILS, [text, "{}"], ["a", "b"])
