@@ -33,7 +33,7 @@ def new_loop(settings: LoopSettings) -> Loop:
 
 
 def warm_start(seed: "Seed", settings: LoopSettings) -> Loop:
-    """A loop that has learned the seed's events and scored none.
+    """A loop that has the seed's catalogue, and has learned its events and scored none.
 
     The network joins where its training events end. So it learns the events that the search held
     out, and those give the blend its first weight.
@@ -43,6 +43,7 @@ def warm_start(seed: "Seed", settings: LoopSettings) -> Loop:
     events = joined(seed.events.to_batches())
     loop = Loop(settings.with_origin(origin_of(seed, entries_of(events))))
     trained = _end_of_training(_unmapped(events), _unmapped(joined(seed.history.to_batches())))
+    _feed(loop, seed.catalogue)
     _feed(loop, events[:trained])
     if loop.member:
         copy_network(seed, loop.member.learner, loop.member.recent, loop.users, loop.items)

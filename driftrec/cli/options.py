@@ -46,7 +46,7 @@ ItemsOption = Annotated[
     Option(
         "--items",
         metavar="FILE",
-        help="Titles and categories, or none. \\[default: items.* beside the source]",
+        help="Titles, categories and attributes, or none. \\[default: items.* beside the source]",
     ),
 ]
 ConfigOption = Annotated[Path | None, Option("--config", help="A TOML file of settings.")]

@@ -9,7 +9,14 @@ from rich.progress import Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from typer import Option
 
-from driftrec.cli.options import ConfigOption, DeviceOption, JsonOption, SetOption, SourceArgument
+from driftrec.cli.options import (
+    ConfigOption,
+    DeviceOption,
+    ItemsOption,
+    JsonOption,
+    SetOption,
+    SourceArgument,
+)
 from driftrec.cli.output import announce_source, console, print_result
 from driftrec.errors import needs_extra
 
@@ -49,6 +56,7 @@ def search(
         str | None, Option(metavar="TIME", help="Stop training after, say, 90s, 10m or 2h.")
     ] = None,
     device: DeviceOption = None,
+    items: ItemsOption = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
     assignments: SetOption = None,
@@ -62,7 +70,7 @@ def search(
     settings = load_settings(config, assignments or (), given)
     with needs_extra("torch"):
         from driftrec.search_offline.search import run_search
-    source = announce_source(source_name, settings)
+    source = announce_source(source_name, settings, items=items)
 
     meanings = Meanings(settings.input.types)
     columns = *Progress.get_default_columns()[:2], TextColumn("{task.completed} trials")
@@ -81,7 +89,15 @@ def search(
             _announce(done, latest)
 
         try:
-            result = run_search(source, out, settings.search, settings.random_seed, watch, meanings)
+            result = run_search(
+                source,
+                out,
+                settings.search,
+                settings.random_seed,
+                watch,
+                meanings,
+                source.catalogue,
+            )
         except KeyboardInterrupt:
             console.print("Stopped. The same command goes on from the last finished trial.")
             raise

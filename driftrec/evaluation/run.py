@@ -58,7 +58,7 @@ def evaluate(
         source: a path, a MovieLens name, `synthetic[:PRESET]`, a pandas or polars frame, an Arrow
             table or a dict of columns. Bad rows are skipped, and counted in `Report.rejected`.
         settings: by the keys of `--set`, such as `{"task": "rating", "model.kind": "sgd"}`.
-        items: a file of titles and categories, in place of `items.*` beside the source.
+        items: a file of titles, categories and attributes, in place of `items.*` beside the source.
         predictions: a CSV file to write each event to, with its prediction and rank.
         plot: an image file to draw the error, drifts and tuning in.
         decisions: a JSON Lines file to write the tuner's decisions to.

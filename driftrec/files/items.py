@@ -1,30 +1,36 @@
-"""A source's catalogue: the titles and categories of its items."""
+"""A source's catalogue: the titles, categories and attributes of its items."""
 
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 from pyarrow.csv import write_csv
 
 from driftrec.errors import DriftrecError
-from driftrec.events.batch import NO_EVENTS, Batch
+from driftrec.events.batch import NO_EVENTS, Batch, Kind, control_events
 from driftrec.events.columns import RECOGNISE, Columns
-from driftrec.events.details import Details, detail_events
+from driftrec.events.details import Details, details_text
 from driftrec.events.roles import CATALOGUE, find_roles
 from driftrec.events.validity import find_faults
 from driftrec.events.values import to_ids
 from driftrec.files import movielens, titles
+from driftrec.files.attributes import AttributeReader, attribute_reader
 from driftrec.files.bad_rows import multiline_note
+from driftrec.files.cells import Decimal, as_cell, entries_in
 from driftrec.files.database import Database
+from driftrec.files.scan import Scan
+from driftrec.files.unpack import unpack
 
 NO_ITEMS = "none"
 MAX_ITEMS = 2**21
+MAX_BYTES = 2**30
+"""Of a file's cells, and of its details as JSON. Both are held in memory."""
 
 _ROWS_AT_ONCE = 4096
-_read_list = msgspec.json.Decoder(list[str | int]).decode
+_TOO_LARGE = f"It holds over {MAX_BYTES:,} bytes of details. Split it, and use `driftrec items`."
 
 
 @dataclass
@@ -35,9 +41,13 @@ class Items:
     notes: list[str] = field(default_factory=list)
 
 
-def described(details: dict[str, Details], origin: object, bad_rows: int = 0) -> Items:
+def described(details: dict[str, Details], origin: object) -> Items:
+    return _from_texts({item: details_text(each) for item, each in details.items()}, origin, 0)
+
+
+def _from_texts(texts: dict[str, str], origin: object, bad_rows: int) -> Items:
     # Dated before any event, so that a trainer with a backlog takes them first.
-    events = detail_events(details.items(), at=0)
+    events = control_events(Kind.DETAILS, list(texts.values()), list(texts), at=0)
     faults = find_faults(events)
     usable = np.ones(len(events), np.bool_)
     usable[list(faults)] = False
@@ -51,7 +61,9 @@ def described(details: dict[str, Details], origin: object, bad_rows: int = 0) ->
     return Items(events.filter(usable), notes)
 
 
-def read_items(path: str | Path, encoding: str | None = None) -> Items:
+def read_items(
+    path: str | Path, encoding: str | None = None, decimal: Decimal | None = None
+) -> Items:
     """The catalogue in a file. Of two rows about one item, the later one counts."""
     if str(path) == NO_ITEMS:
         return Items()
@@ -60,35 +72,68 @@ def read_items(path: str | Path, encoding: str | None = None) -> Items:
     if titles.has_no_header(Path(path)):
         return described(titles.read_titles(path), path)
     database = Database()
-    details: dict[str, Details] = {}
-    bad_rows = 0
-    multiline = []
-    with database.scanning(path, Columns(encoding=encoding), CATALOGUE) as scan:
+    with (
+        database.scanning(path, Columns(encoding=encoding), CATALOGUE) as scan,
+        TemporaryDirectory(prefix="driftrec-") as scratch,
+    ):
         roles = find_roles(scan.names, RECOGNISE, CATALOGUE)
-        if len(roles) == 1:
-            raise DriftrecError(f"Found no titles and no categories. {CATALOGUE.fix}")
-        for rows in database.batches(scan.query(roles), _ROWS_AT_ONCE):
-            fields = {role: scan.tidy(rows[role]) for role in roles}
-            multiline += rows["record"].filter(rows["multiline"])[:1].to_pylist()
-            absent = pa.nulls(len(rows))
-            for item, title, categories, fault in zip(
-                to_ids(fields["item"]).to_pylist(),
-                to_ids(fields.get("title", absent)).to_pylist(),
-                fields.get("categories", absent).to_pylist(),
-                rows["fault"].to_pylist(),
-                strict=True,
-            ):
-                if item is None or fault:
-                    bad_rows += 1
-                else:
-                    details[item] = Details(title, _categories(categories))
-            if len(details) > MAX_ITEMS:
+        file = None if scan.layout else unpack(path, Path(scratch), encoding)[0]
+        attributes = attribute_reader(scan, roles.values(), file, decimal)
+        if len(roles) == 1 and not attributes.names:
+            raise DriftrecError(f"Found no titles, categories or attributes. {CATALOGUE.fix}")
+        rows = _read_rows(database, scan.query(roles | attributes.roles))
+        well_formed = rows.filter(rows["fault"].is_null())
+        attributes.settle(well_formed)
+        texts: dict[str, str] = {}
+        bad_rows = len(rows)
+        size = 0
+        for item, details in _details(well_formed, scan, roles, attributes):
+            texts[item] = details_text(details)
+            bad_rows -= 1
+            size += len(texts[item].encode())
+            if len(texts) > MAX_ITEMS:
                 raise DriftrecError(f"It describes over {MAX_ITEMS:,} items.")
-        if not details:
+            if size > MAX_BYTES:
+                raise DriftrecError(_TOO_LARGE)
+        if not texts:
             raise DriftrecError("No row describes an item.")
-        items = described(details, path, bad_rows)
-        items.notes += [f"  {multiline_note(place)}" for place in scan.places(multiline[:1])]
+        items = _from_texts(texts, path, bad_rows)
+        multiline = rows["record"].filter(rows["multiline"])[:1].to_pylist()
+        notes = [*attributes.notes(), *map(multiline_note, scan.places(multiline))]
+        items.notes += [f"  {note}" for note in notes]
     return items
+
+
+def _read_rows(database: Database, query: str) -> pa.Table:
+    """All at once, since the whole of a column decides whether it holds numbers."""
+    batches = []
+    size = 0
+    for batch in database.batches(query, _ROWS_AT_ONCE):
+        batches.append(batch)
+        size += batch.nbytes
+        if size > MAX_BYTES:
+            raise DriftrecError(_TOO_LARGE)
+    if not batches:
+        raise DriftrecError("No row describes an item.")
+    return pa.Table.from_batches(batches)
+
+
+def _details(
+    table: pa.Table, scan: Scan, roles: Mapping[str, int], attributes: AttributeReader
+) -> Iterator[tuple[str, Details]]:
+    """Of the rows that have an item."""
+    for rows in table.to_batches():
+        fields = {role: scan.tidy(rows[role]) for role in roles}
+        absent = pa.nulls(len(rows))
+        for item, title, categories, values in zip(
+            to_ids(fields["item"]).to_pylist(),
+            to_ids(fields.get("title", absent)).to_pylist(),
+            fields.get("categories", absent).to_pylist(),
+            attributes.read(rows),
+            strict=True,
+        ):
+            if item is not None:
+                yield item, Details(title, _categories(categories), values or None)
 
 
 def find_items(source: str | Path, encoding: str | None = None) -> Items:
@@ -120,6 +165,9 @@ def write_items(details: dict[str, Details], path: Path) -> None:
         "title": [each.title for each in details.values()],
         "categories": ["|".join(each.categories or []) for each in details.values()],
     }
+    attributes = [each.attributes or {} for each in details.values()]
+    for name in dict.fromkeys(name for each in attributes for name in each):
+        columns[name] = [as_cell(each.get(name)) for each in attributes]
     write_csv(pa.table(columns), path)
 
 
@@ -127,9 +175,6 @@ def _categories(value: object) -> list[str] | None:
     """From a list, its JSON text, or names with `|` between them."""
     if value is None:
         return None
-    if isinstance(value, str) and value.startswith("["):
-        with suppress(msgspec.DecodeError):
-            value = _read_list(value)
-    given = value if isinstance(value, list) else str(value).split("|")
+    given = value if isinstance(value, list) else entries_in(str(value))
     names = (str(name).strip() for name in given if name is not None)
     return [name for name in names if name not in ("", titles.NO_GENRES)]

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from driftrec.errors import DriftrecError
-from driftrec.events.batch import SCHEMA, Batch
+from driftrec.events.batch import NO_EVENTS, SCHEMA, Batch
 from driftrec.events.meaning import DISLIKE, USUAL, Meanings
 from driftrec.models.neural.architecture import NAMED_MODELS, Architecture
 from driftrec.search_offline import report
@@ -63,8 +63,9 @@ def run_search(
     random_seed: int = 0,
     on_progress: ProgressCallback = lambda trials, latest: None,
     meanings: Meanings = USUAL,
+    catalogue: Batch = NO_EVENTS,
 ) -> SearchResult:
-    """Search in `folder`, or go on with the search that is there."""
+    """Search in `folder`, or go on with the search that is there. `catalogue` is for the seed."""
     deadline = time.monotonic() + (settings.budget or math.inf)
     events = _read(source, settings.max_events)
     wanted = _wanted(events, meanings, settings.task)
@@ -79,7 +80,8 @@ def run_search(
         schedule = Schedule(settings, random_seed, len(workers))
         _run_rounds(schedule, workers, journal, deadline, on_progress)
         winners, result = _conclude(journal, split, settings.test_pairs)
-        save_seed(Seed(settings.split, split.vocabulary, winners, split.history, events), folder)
+        seed = Seed(settings.split, split.vocabulary, winners, split.history, events, catalogue)
+        save_seed(seed, folder)
         write_json(folder / "result.json", asdict(result))
         report.write_leaderboard(folder / "leaderboard.csv", journal.trials)
         report.draw(folder / "search.png", journal.trials, result.test)

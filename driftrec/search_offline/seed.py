@@ -1,7 +1,7 @@
 """What a search leaves for later use: the winners, and the events that they come from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import torch
 
 from driftrec.errors import DriftrecError
-from driftrec.events.batch import has_types, with_type_column
+from driftrec.events.batch import NO_EVENTS, Batch, has_types, joined, with_type_column
 from driftrec.models.neural.architecture import Architecture
 from driftrec.models.neural.histories import Histories
 from driftrec.models.neural.network import Network
@@ -25,6 +25,7 @@ from driftrec.search_offline.space import Candidate
 from driftrec.search_offline.trial import Weights
 
 _DESCRIPTION = "seed.json"
+_CATALOGUE = "catalogue.parquet"
 
 
 class Winner(NamedTuple):
@@ -54,6 +55,8 @@ class Seed:
     """The training events, of which the histories are made."""
     events: pa.Table
     """Every event that the search read from its source, in stream order."""
+    catalogue: Batch = field(default_factory=lambda: NO_EVENTS)
+    """The events that describe the source's items."""
 
     @cached_property
     def histories(self) -> Histories:
@@ -83,6 +86,10 @@ def save_seed(seed: Seed, folder: Path) -> None:
             events = events.drop_columns("type")
         with storage.replacing(folder / f"{name}.parquet") as file:
             pq.write_table(events, file, compression="zstd")
+    (folder / _CATALOGUE).unlink(missing_ok=True)
+    if len(seed.catalogue):
+        with storage.replacing(folder / _CATALOGUE) as file:
+            pq.write_table(pa.table(seed.catalogue), file, compression="zstd")
     for name in ("users", "items"):
         ids = pa.table({"id": getattr(seed.vocabulary, name)})
         storage.write_table(folder / f"{name}.arrow", ids)
@@ -94,6 +101,7 @@ def save_seed(seed: Seed, folder: Path) -> None:
         "task": seed.vocabulary.task,
         "split": seed.split,
         "events": len(seed.events),
+        "described_items": len(seed.catalogue),
         "scale": seed.vocabulary.scale._asdict(),
         "winners": [winner.candidate.describe() for winner in seed.winners],
     }
@@ -133,4 +141,7 @@ def _read(folder: Path, description: dict[str, Any]) -> Seed:
         with_type_column(pq.read_table(folder / f"{name}.parquet"))
         for name in ("history", "events")
     )
-    return Seed(description["split"], vocabulary, winners, history, events)
+    catalogue = NO_EVENTS
+    if description.get("described_items"):  # a seed of 0.1.0 does not say
+        catalogue = joined(with_type_column(pq.read_table(folder / _CATALOGUE)).to_batches())
+    return Seed(description["split"], vocabulary, winners, history, events, catalogue)

@@ -16,8 +16,8 @@ from driftrec.sources import open_source
 CLEAN = 'item,title,categories\n007,"Mug, blue",Kitchen|Gifts\n8,Lamp,\n'
 DETAILS = {"007": Details("Mug, blue", ["Kitchen", "Gifts"]), "8": Details("Lamp")}
 ROWS = [
-    {"id": "007", "name": "Mug, blue", "category": ["Kitchen", "Gifts"], "price": 4},
-    {"id": "8", "name": "Lamp", "category": None, "price": 9},
+    {"id": "007", "name": "Mug, blue", "category": ["Kitchen", "Gifts"]},
+    {"id": "8", "name": "Lamp", "category": None},
 ]
 SAME_ITEMS = {
     "clean": CLEAN.encode(),
@@ -77,7 +77,7 @@ def test_the_given_file_comes_first_then_items_then_the_movies_file(events):
     assert not len(opened(events, items="none").catalogue)
 
 
-@pytest.mark.parametrize("content", [b"", b"\xff\xfe\x00", b"item,price\n8,4\n", b"8,Lamp\n"])
+@pytest.mark.parametrize("content", [b"", b"\xff\xfe\x00", b"item,\n8,4\n", b"8,Lamp\n"])
 def test_an_unreadable_catalogue_stops_only_when_it_was_asked_for(events, content):
     (items := events.with_name("items.csv")).write_bytes(content)
     source = opened(events)
