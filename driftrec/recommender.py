@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -10,15 +11,18 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from driftrec.errors import DriftrecError
+from driftrec.events.attributes import checked_attributes, is_list
 from driftrec.events.batch import Batch, Kind, control_events, erasures
-from driftrec.events.details import Details, detail_events
+from driftrec.events.details import Details, details_text
 from driftrec.events.frames import from_arrays, is_missing, to_batch
 from driftrec.events.validity import refuse_faults
 from driftrec.loop.rating import Predicted
-from driftrec.queries.answers import Item, Recommendations, ScoredItem, User
+from driftrec.queries.answers import HiddenItems, Item, Recommendations, ScoredItem, User
+from driftrec.queries.export import export
 from driftrec.queries.labels import Id, as_texts
 from driftrec.queries.queries import Queries
 from driftrec.queries.status import Status, make_status
+from driftrec.queries.vectors import Vectors, ids_of, rows_in_use, vectors_of
 from driftrec.settings import make_settings
 from driftrec.state.compatibility import recorded_settings, stored_settings
 from driftrec.state.root import SavedState, load_newest
@@ -26,6 +30,7 @@ from driftrec.store.blobs import open_blobs
 from driftrec.store.format import Manifest
 from driftrec.store.loading import read_manifest
 from driftrec.store.saving import Saver
+from driftrec.tables.stored import Side
 
 _NO_TOPIC = "(Python)"
 """No Kafka topic can have this name."""
@@ -118,33 +123,60 @@ class Recommender:
         with self._lock:
             return self._queries.user(user)
 
+    def user_vectors(self) -> Vectors:
+        """Every user's id and vector. Its product with an item's vector is their affinity."""
+        return self._vectors("user")
+
+    def item_vectors(self) -> Vectors:
+        """Every item's id and vector. Items that are alike point the same way."""
+        return self._vectors("item")
+
+    def export(self, folder: str | os.PathLike[str], n: int = 10) -> None:
+        """Write every user's best `n` items and all vectors, as `driftrec export` does."""
+        with self._lock:
+            export(self._queries, Path(folder), n)
+
     def describe(
-        self, item: Id, title: str | None = None, categories: Collection[str] | None = None
+        self,
+        item: Id,
+        title: str | None = None,
+        categories: Collection[str] | None = None,
+        attributes: Mapping[str, Any] | None = None,
     ) -> None:
-        """Set an item's title and categories. None leaves one as it was."""
-        self.describe_many([item], [title], [categories])
+        """Set an item's details. None leaves a field as it was, and an empty one is cleared.
+
+        Args:
+            attributes: numbers, text, booleans, dates or lists of those, by name. Those that are
+                not named stay, and one whose value is None is removed.
+        """
+        self.describe_many([item], [title], [categories], [attributes])
 
     def describe_many(
         self,
         items: Collection[Id],
         titles: Collection[str | None] | None = None,
         categories: Collection[Collection[str] | None] | None = None,
+        attributes: Collection[Mapping[str, Any] | None] | None = None,
     ) -> None:
         """`describe` for each item, far faster than one call each."""
         ids = as_texts(items)
-        titles = [None] * len(ids) if titles is None else titles
-        categories = [None] * len(ids) if categories is None else categories
-        if not len(ids) == len(titles) == len(categories):
-            raise DriftrecError("There must be as many titles and categories as items.")
-        details = map(_details, titles, categories)
-        self._write(detail_events(list(zip(ids, details, strict=True))))
+        fields = [[None] * len(ids) if f is None else f for f in (titles, categories, attributes)]
+        if any(len(field) != len(ids) for field in fields):
+            raise DriftrecError("There must be as many titles, categories and attributes as items.")
+        texts = list(map(details_text, map(_details, ids, *fields)))
+        self._write(control_events(Kind.DETAILS, texts, ids))
 
-    def hide(self, *items: Id) -> None:
-        """Keep items out of every list."""
-        self._write(control_events(Kind.HIDE, items=as_texts(items)))
+    def hide(self, *items: Id | Collection[Id]) -> None:
+        """Keep items out of every list. Give their ids, or collections of them."""
+        self._write(control_events(Kind.HIDE, items=_flattened(items)))
 
-    def unhide(self, *items: Id) -> None:
-        self._write(control_events(Kind.UNHIDE, items=as_texts(items)))
+    def unhide(self, *items: Id | Collection[Id]) -> None:
+        self._write(control_events(Kind.UNHIDE, items=_flattened(items)))
+
+    def hidden(self, n: int | None = None, *, after: Id | None = None) -> HiddenItems:
+        """The hidden items in the order of their ids: all, or the `n` that come `after` an id."""
+        with self._lock:
+            return self._queries.hidden(n, after)
 
     def erase(self, *users: Id) -> None:
         """Erase users. Their events that are dated before now are ignored from here on."""
@@ -198,6 +230,11 @@ class Recommender:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _vectors(self, side: Side) -> Vectors:
+        loop = self._state.loop
+        with self._lock:
+            return vectors_of(loop, side, rows_in_use(ids_of(loop, side)))
+
     def _events(self, data: Any, *columns: Any) -> Batch:
         if all(column is None for column in columns):
             return to_batch(data, self._state.settings.columns, self._state.loop.meanings)
@@ -208,13 +245,18 @@ class Recommender:
         refuse_faults(interpreted.batch, interpreted.passed_over)
         with self._lock:
             try:
-                return self._state.loop.process(batch).predictions
+                return self._state.loop.process(batch, details_checked=True).predictions
             finally:
                 self._queries.refresh()
 
 
-def _details(title: Any, categories: Any) -> Details:
+def _details(item: str, title: Any, categories: Any, attributes: Any) -> Details:
     return Details(
         None if is_missing(title) else str(title),
         None if is_missing(categories) else as_texts(categories),
+        None if is_missing(attributes) else checked_attributes(item, attributes),
     )
+
+
+def _flattened(given: Collection[Any]) -> list[str]:
+    return as_texts([id_ for each in given for id_ in (each if is_list(each) else [each])])

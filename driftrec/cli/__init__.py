@@ -9,7 +9,9 @@ from driftrec.cli.archive import archive
 from driftrec.cli.demo import demo
 from driftrec.cli.erase import erase
 from driftrec.cli.evaluate import evaluate
+from driftrec.cli.export import export
 from driftrec.cli.generate import generate
+from driftrec.cli.items import items
 from driftrec.cli.output import console
 from driftrec.cli.replay import replay
 from driftrec.cli.search import search
@@ -25,7 +27,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, evaluate, generate, replay, train, serve, erase, archive, search, settings):
+for command in (
+    *(demo, evaluate, generate, replay, items, train, serve),
+    *(export, erase, archive, search, settings),
+):
     app.command()(command)
 app.add_typer(state_app, name="state")
 

@@ -1,4 +1,4 @@
-"""The examples in docs/python.md and docs/api.md."""
+"""The examples in docs/python.md, docs/catalogue.md and docs/api.md."""
 
 import doctest
 import json
@@ -19,6 +19,12 @@ def test_the_python_examples_print_what_they_show(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = doctest.testfile(str(DOCS / "python.md"), False, optionflags=doctest.ELLIPSIS)
     assert result.attempted > 10
+    assert not result.failed
+
+
+def test_the_catalogue_examples_print_what_they_show():
+    result = doctest.testfile(str(DOCS / "catalogue.md"), False)
+    assert result.attempted > 5
     assert not result.failed
 
 

@@ -1,0 +1,112 @@
+"""Writing every user's list and all vectors as Parquet."""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock, Timeout
+
+from driftrec.errors import DriftrecError
+from driftrec.queries.queries import Queries
+from driftrec.queries.vectors import ids_of, rows_in_use, vector_size, vectors_of
+from driftrec.tables.stored import SIDES, Side
+
+LISTS = "lists.parquet"
+VECTORS = {side: f"{side}_vectors.parquet" for side in SIDES}
+
+_ROWS_AT_ONCE = 2**16
+_ITEM_FIELDS = {
+    "item": pa.string(),
+    "score": pa.float64(),
+    "title": pa.string(),
+    "categories": pa.list_(pa.string()),
+}
+"""Those of `ScoredItem`."""
+_LIST_SCHEMA = pa.schema(
+    {"user": pa.string(), "rank": pa.int32(), **_ITEM_FIELDS, "strategy": pa.string()}
+)
+
+
+class _Content(NamedTuple):
+    """Of one file."""
+
+    schema: pa.Schema
+    batches: Iterator[pa.RecordBatch]
+
+
+def export(
+    queries: Queries, folder: Path, n: int, advance: Callable[[int], None] = lambda users: None
+) -> dict[str, int]:
+    """Returns each file's number of rows.
+
+    The files get their names once all are whole. The lists go first and come back last, so where
+    they are, the vectors beside them are of the same export.
+    """
+    if n < 1:
+        raise DriftrecError("n must be at least 1.")
+    contents = {name: _vectors(queries, side) for side, name in VECTORS.items()}
+    contents[LISTS] = _Content(_LIST_SCHEMA, _lists(queries, n, advance))
+    # Readers of a folder of Parquet files pass over names that start with a dot.
+    partial = {name: folder / f".{name}.partial" for name in contents}
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".export.lock").acquire(blocking=False)
+    except Timeout:
+        raise DriftrecError(f"Another export is writing to {folder}.") from None
+    with lock:
+        try:
+            rows = {name: _write(partial[name], contents[name]) for name in contents}
+            for name in reversed(contents):
+                (folder / name).unlink(missing_ok=True)
+            for name in contents:
+                partial[name].replace(folder / name)
+        finally:
+            for path in partial.values():
+                path.unlink(missing_ok=True)
+    return rows
+
+
+def _write(path: Path, content: _Content) -> int:
+    rows = 0
+    with path.open("wb") as file:
+        with pq.ParquetWriter(file, content.schema, compression="zstd") as writer:
+            for batch in content.batches:
+                writer.write_batch(batch)
+                rows += len(batch)
+        file.flush()
+        os.fsync(file.fileno())
+    return rows
+
+
+def _vectors(queries: Queries, side: Side) -> _Content:
+    loop = queries.loop
+    size = vector_size(loop)
+    schema = pa.schema({side: pa.string(), "vector": pa.list_(pa.float32(), size)})
+    rows = rows_in_use(ids_of(loop, side))
+
+    def batch(start: int) -> pa.RecordBatch:
+        ids, vectors = vectors_of(loop, side, rows[start : start + _ROWS_AT_ONCE])
+        lists = pa.FixedSizeListArray.from_arrays(vectors.ravel(), size)
+        return pa.record_batch([ids, lists], schema=schema)
+
+    return _Content(schema, map(batch, range(0, len(rows), _ROWS_AT_ONCE)))
+
+
+def _lists(queries: Queries, n: int, advance: Callable[[int], None]) -> Iterator[pa.RecordBatch]:
+    ids = queries.loop.users
+    rows = rows_in_use(ids)
+    users_at_once = max(_ROWS_AT_ONCE // n, 1)
+    for start in range(0, len(rows), users_at_once):
+        columns: dict[str, list[object]] = {name: [] for name in _LIST_SCHEMA.names}
+        for user in ids.text(rows[start : start + users_at_once]).to_pylist():
+            answer = queries.recommend(user, n)
+            columns["user"] += [user] * len(answer.items)
+            columns["rank"] += range(1, 1 + len(answer.items))
+            columns["strategy"] += [answer.strategy] * len(answer.items)
+            for name in _ITEM_FIELDS:
+                columns[name] += [getattr(item, name) for item in answer.items]
+            advance(1)
+        yield pa.record_batch(columns, schema=_LIST_SCHEMA)
