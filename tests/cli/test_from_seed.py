@@ -143,6 +143,8 @@ def test_a_seed_never_replaces_a_state(brokers, topic, tmp_path):
 def test_a_search_of_the_synthetic_streams_start_seeds_its_trainer(brokers, topic, tmp_path):
     search = {"max_events": 5000, "named_every": 0, "workers": 0, "max_checks": 3}
     flags = [f"--set=search.{name}={value}" for name, value in search.items()]
+    (tmp_path / "items.csv").write_text("item,title,price\nmug,Mug,4.5\n")
+    flags.append(f"--items={tmp_path / 'items.csv'}")
     run("search", "synthetic:demo", "--out", tmp_path / "seed", "--trials=2", *flags)
     kafka = "--brokers", brokers, "--topic", topic
     run("replay", "synthetic:demo", *kafka, "--partitions=4", "--set=generator.chunks=6")
@@ -156,6 +158,8 @@ def test_a_search_of_the_synthetic_streams_start_seeds_its_trainer(brokers, topi
         "--until-idle",
     )
     assert (report["events"], report["seed"]["skipped"]) == (12_000, 5000)
+    mug = Queries(load_newest(open_blobs(tmp_path / "state"))[1].loop).item("mug")
+    assert (mug.title, mug.attributes) == ("Mug", {"price": 4.5})
 
 
 @pytest.mark.parametrize("task", ["rating", "ranking"])
