@@ -82,8 +82,9 @@ class Admission:
 
     def _wanted(self, arrivals: Arrivals, erased: Array) -> Stretch:
         first, batch, is_wanted, _ = arrivals
-        self._loop.counts.erased_events += int(np.count_nonzero(is_wanted[erased]))
-        is_wanted[erased] = False
+        if len(erased):
+            self._loop.counts.erased_events += int(np.count_nonzero(is_wanted[erased]))
+            is_wanted[erased] = False
         if is_wanted.all():
             return Stretch(slice(first, first + len(batch)), batch)
         return Stretch(first + np.flatnonzero(is_wanted), batch.filter(is_wanted))

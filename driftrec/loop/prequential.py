@@ -173,15 +173,17 @@ class Loop(Stateful):
         results = np.full((3, len(batch)), np.nan)
         wanted = ~passed_over
         is_login = find_logins(batch)
-        wanted[list(faults)] = is_login[list(faults)] = False
+        if faults:
+            wanted[list(faults)] = is_login[list(faults)] = False
         kinds = numbers(batch["kind"], 0) * wanted
-        wanted &= kinds == Kind.RATING
+        wanted &= kinds == Kind.RATING.value
         seen = np.zeros(len(batch), np.bool_)
         for part in _cut(len(batch), 1 + np.flatnonzero(kinds[1:] != kinds[:-1])):
-            if kinds[part.start] == Kind.ERASE:
+            kind = int(kinds[part.start])
+            if kind == Kind.ERASE:
                 self._news.erasures += erasure.erase(self, batch[part])
                 self.counts.erasures += int(part.stop - part.start)
-            elif kinds[part.start] not in (Kind.RATING, Kind.MERGE):
+            elif kind not in (Kind.RATING, Kind.MERGE):
                 self.catalogue.write(batch[part], self.items.find(batch[part]["item"]))
             else:
                 if self.prefix:
@@ -251,7 +253,7 @@ class Loop(Stateful):
             self._learn(step, *results[:, part])
 
     def _prepare(self, stretch: Stretch, part: slice, actions: Array, first: int) -> _Step:
-        batch = stretch.batch[part]
+        batch = stretch.batch if len(actions) == len(stretch.batch) else stretch.batch[part]
         known_items = len(self.items)
         events = Events(
             first=first,
