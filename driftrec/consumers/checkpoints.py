@@ -48,6 +48,7 @@ class Checkpointer:
         self._is_unsaved = False
         self._is_unsent = False
         """Whether the state has changed since the last checkpoint, and since the last update."""
+        self._sent_events = 0
         self._released_at = 0
         self._scrub_at = 0.0
         self._check_at = 0.0
@@ -155,7 +156,9 @@ class Checkpointer:
         if self._is_unsent:
             began = time.monotonic()
             before = updates.stored_bytes
-            saver.update()
+            events = self._state.loop.counts.events
+            saver.update(events - self._sent_events)
+            self._sent_events = events
             status.updates += 1
             status.update_bytes += updates.stored_bytes - before
             status.checkpoint_bytes += updates.stored_bytes - before
@@ -171,6 +174,7 @@ class Checkpointer:
         size = self._with_store(partial(self._save, self._saver, purge)) if self._saver else 0
         self._commit()
         self._is_unsaved = self._is_unsent = False
+        self._sent_events = self._state.loop.counts.events
         self._pace.note_checkpoint(began, time.monotonic(), 0 if purge else size)
 
     def _save(self, saver: Saver, purge: bool) -> int:

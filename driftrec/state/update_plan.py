@@ -24,23 +24,26 @@ UNREAD = (
 )
 """Only learning reads these."""
 
-LAGGING = (
-    "loop.*.member.learner.items",
-    "loop.*.member.learner.shared",
-    "loop.*.member.learner.users",
-    "loop.ranking.ranker.combiner.centre",
-    "loop.ranking.ranker.combiner.layers",
-    "loop.ranking.ranker.embedding.items",
-    "loop.ranking.ranker.embedding.shared",
-    "loop.ranking.ranker.embedding.users",
-)
-"""Weights: they hold no row numbers, and a row of zeros is that of an id not yet learned."""
+LAGGING = {
+    "loop.*.member.learner.items": 200,
+    "loop.*.member.learner.shared": 16,
+    "loop.*.member.learner.users": 0,
+    "loop.ranking.ranker.combiner.layers": 8,
+    "loop.ranking.ranker.embedding.items": 200,
+    "loop.ranking.ranker.embedding.users": 0,
+}
+"""Weights, each with the bytes for an event that updates may spend on it.
+
+They hold no row numbers, and a row of zeros is that of an id not yet learned.
+"""
 
 
 def update_plan(state: SavedState) -> UpdatePlan:
     paths = [leaf.path for leaf in leaves(state)]
     return UpdatePlan(
         unread=frozenset(path for path in paths if matches(path, UNREAD)),
-        lagging=frozenset(path for path in paths if matches(path, LAGGING)),
+        lagging={
+            path: size for each, size in LAGGING.items() for path in paths if matches(path, [each])
+        },
         owners={"user": "loop.users.spans", "item": "loop.items.spans"},
     )

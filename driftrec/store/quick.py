@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from driftrec.compute.jit import Array
+from driftrec.store.lagging import Allowance
 from driftrec.store.parts import (
     Changes,
     Part,
@@ -27,9 +28,9 @@ class UpdatePlan(NamedTuple):
 
     unread: frozenset[str] = frozenset()
     """No replica reads these."""
-    lagging: frozenset[str] = frozenset()
-    """A replica may read these as of the last checkpoint. A table of users or items still gets
-    a blank row for every new id, and any table is sent whole if it is replaced or shrinks."""
+    lagging: Mapping[str, int] = {}
+    """Tables whose rows may be out of date on a replica, each with its `Allowance` for an event.
+    They still grow in step, and a row that changes its owner is blanked."""
     owners: Mapping[Side, str] = {}
     """The tables in which a row changes whenever an id takes or leaves it."""
 
@@ -40,33 +41,41 @@ class QuickChanges(Changes):
     def __init__(self, root: Stateful, plan: UpdatePlan) -> None:
         super().__init__(root)
         self._plan = plan
+        self._allowances = {
+            leaf.path: Allowance(plan.lagging[leaf.path], leaf.declaration.columns.get("count"))
+            for leaf in leaves(root)
+            if plan.lagging.get(leaf.path)
+        }
         self._sent: dict[str, bytes | int] = {}
         """The values and the tables' sizes that updates have carried since the last checkpoint."""
-        self._sent_rows: WeakKeyDictionary[Rows, Rows] = WeakKeyDictionary()
-        """A flag for each row that they have carried."""
         self._sent_whole: set[str] = set()
+        self._set_aside: WeakKeyDictionary[Rows, Rows] = WeakKeyDictionary()
+        """A flag for each row that an update has dealt with, and the checkpoint has yet to."""
 
-    def update(self) -> Iterator[Part]:
-        """What has changed since the last update or checkpoint. If it is lost, checkpoint next."""
-        found = [leaf for leaf in leaves(self._root) if leaf.path not in self._plan.unread]
-        by_path = {leaf.path: leaf for leaf in found}
+    def update(self, events: int) -> Iterator[Part]:
+        """What these events changed after the last update or checkpoint.
+
+        It is listed only once, so if it is lost, a checkpoint must come next.
+        """
+        found = {leaf.path: leaf for leaf in leaves(self._root)}
         renewed = {
-            side: by_path[path].value.changes_for(self) for side, path in self._plan.owners.items()
+            side: found[path].value.changes_for(self) for side, path in self._plan.owners.items()
         }
-        for leaf in found:
+        for path, leaf in found.items():
+            if path in self._plan.unread:
+                continue
             if isinstance(leaf.value, Rows):
-                yield from self._table_update(leaf, renewed)
-            elif leaf.path not in self._plan.lagging:
-                data = encoded(leaf.value)
-                if data != self._known(leaf.path):
-                    self._sent[leaf.path] = data
-                    yield Value(leaf.path, data)
+                side = leaf.declaration.per
+                yield from self._table_update(leaf, renewed.get(side) if side else None, events)
+            elif (data := encoded(leaf.value)) != self._known(path):
+                self._sent[path] = data
+                yield Value(path, data)
 
     def saved(self) -> None:
         super().saved()
         self._sent = {}
-        self._sent_rows.clear()
         self._sent_whole.clear()
+        self._set_aside.clear()
 
     def _known(self, path: str) -> bytes | int | None:
         """What a replica has of it."""
@@ -78,49 +87,55 @@ class QuickChanges(Changes):
     def _unsaved_rows(self, path: str, rows: Rows) -> Array | None:
         changed = super()._unsaved_rows(path, rows)
         if changed is None or path in self._sent_whole:
-            return None
-        if rows not in self._sent_rows:
-            return changed
-        self._flag_as_sent(rows, changed)
-        return flagged(self._sent_rows[rows].values[: rows.size])
+            changed = None
+        elif rows in self._set_aside:
+            self._put_aside(rows, changed)
+            changed = flagged(self._set_aside[rows].values[: rows.size])
+        if allowance := self._allowances.get(path):
+            allowance.note_known(rows, slice(None) if changed is None else changed)
+        return changed
 
-    def _table_update(self, leaf: Leaf, renewed: Mapping[Side, Array | None]) -> Iterator[SomeRows]:
+    def _table_update(self, leaf: Leaf, renewed: Array | None, events: int) -> Iterator[SomeRows]:
         path = leaf.path
         rows: Rows = leaf.value
-        is_lagging = path in self._plan.lagging
-        changed = self._rows_to_blank(leaf, renewed) if is_lagging else rows.changes_for(self)
-        if changed is None:
-            rows.acknowledge(self)
+        known_size = self._known(path)
+        allowance = self._allowances.get(path)
+        changed = rows.changes_for(self)
+        rows.acknowledge(self)
+        if changed is None or not isinstance(known_size, int):
             self._sent[path] = rows.size
             self._sent_whole.add(path)
             yield from whole_table(path, rows.used)
-        elif len(changed) or rows.size != self._known(path):
+            return
+        self._put_aside(rows, changed)
+        if self._may_lag(leaf, renewed, known_size):
+            if renewed is not None and len(blank := renewed[renewed < known_size]):
+                self._sent[path] = rows.size
+                self._put_aside(rows, blank)
+                if allowance:
+                    allowance.note_known(rows, blank, is_blank=True)
+                yield from blank_rows(path, rows.used, blank)
+            changed = allowance.spend(rows, changed, events) if allowance else changed[:0]
+        elif path in self._plan.lagging:
+            changed = np.arange(rows.size)
+        if len(changed) or rows.size != known_size:
             self._sent[path] = rows.size
-            self._flag_as_sent(rows, changed)
-            if is_lagging:
-                yield from blank_rows(path, rows.used, changed)
-            else:
-                rows.acknowledge(self)
-                yield from changed_rows(path, rows.used, changed)
+            yield from changed_rows(path, rows.used, changed)
 
-    def _rows_to_blank(self, leaf: Leaf, renewed: Mapping[Side, Array | None]) -> Array | None:
-        """Of a lagging table. None if a replica's copy of it is of no use."""
-        rows: Rows = leaf.value
-        known_size = self._known(leaf.path)
-        side = leaf.declaration.per
-        if rows.readers.unread(self) is None or not isinstance(known_size, int):
-            return None
-        if not side:
-            return np.empty(0, int) if rows.size == known_size else None
-        taken = renewed[side]
-        if taken is None or rows.size < known_size:
-            return None
-        return taken[taken < known_size]  # the rest are blank as the table grows
+    def _may_lag(self, leaf: Leaf, renewed: Array | None, known_size: int) -> bool:
+        """Only users' and items' rows may be blank, and only if it is known which are new."""
+        if leaf.path not in self._plan.lagging:
+            return False
+        size = leaf.value.size
+        if leaf.declaration.per:
+            return renewed is not None and size >= known_size
+        return bool(size == known_size)
 
-    def _flag_as_sent(self, rows: Rows, changed: Array) -> None:
+    def _put_aside(self, rows: Rows, changed: Array) -> None:
         """Flags cost only what has changed. Left unread, all would be merged for every update."""
-        if rows not in self._sent_rows:
-            self._sent_rows[rows] = Rows(np.bool_)
-        flags = self._sent_rows[rows]
-        flags.grow(rows.size)
-        flags.values[changed] = True
+        if len(changed):
+            if rows not in self._set_aside:
+                self._set_aside[rows] = Rows(np.bool_)
+            flags = self._set_aside[rows]
+            flags.grow(rows.size)
+            flags.values[changed] = True

@@ -100,9 +100,9 @@ class Saver:
         if self._lacks_fallback or self.manifest.chain_bytes > 2 * self.whole_bytes:
             self._compact()
 
-    def update(self) -> None:
-        """Bring replicas up to date. Only if `updates.is_intact()`."""
-        self.updates.write(self._changes.update())
+    def update(self, events: int) -> None:
+        """Bring replicas up to date after this many events. Only if `updates.is_intact()`."""
+        self.updates.write(self._changes.update(events))
 
     def purge(self) -> None:
         """Leave no erased user and no damage: two new bases, so that one is a fallback."""

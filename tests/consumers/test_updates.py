@@ -58,16 +58,19 @@ def test_a_replica_lists_as_the_trainer_would_with_older_weights(tmp_path, task)
         hide("i0"),
     ):
         state.loop.process(batch)
-        saver.update()
+        saver.update(len(batch))
         assert loop_of(replica) is loop
         for theirs, ours in zip(leaves(replica._follower.root), leaves(state), strict=True):
-            if ours.path not in plan.unread | plan.lagging:
+            if ours.path not in {*plan.unread, *plan.lagging}:
                 assert content(theirs) == content(ours), ours.path
             elif ours.path in plan.lagging and ours.declaration.per:
                 assert theirs.value.size == ours.value.size, ours.path
 
     assert loop.users.row_of("new-0") == erased_row
     assert not loop.ranking or not loop.ranking.ranker.embedding.users.values[erased_row].any()
+    if loop.ranking:
+        newest = loop.ranking.ranker.embedding.items.used[-3000:]
+        assert 1000 < np.count_nonzero(newest.any(axis=1)) < 1500, "a third of a row an event"
     listed = replica.ask(Queries.recommend, "new-2999", candidates=["new-2998", "i0", "i1"])
     assert {each.item for each in listed.items} >= {"new-2998", "i1"}
     assert "i0" not in {each.item for each in listed.items}

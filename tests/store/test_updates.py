@@ -19,7 +19,7 @@ from driftrec.tables.rows import Rows
 from driftrec.tables.stored import Stateful, stored
 from tests.store.test_store import MemoryBlobs, Model
 
-PLAN = UpdatePlan(frozenset({"window"}), frozenset({"vectors", "weights"}), {"user": "owners"})
+PLAN = UpdatePlan(frozenset({"window"}), {"vectors": 16, "weights": 5}, {"user": "owners"})
 
 
 class Users(Stateful):
@@ -28,7 +28,7 @@ class Users(Stateful):
     quick = stored("quick")
     switch = stored("switch")
     owners = stored("owners")
-    vectors = stored("vectors", per="user")
+    vectors = stored("vectors", per="user", columns={"count": 1})
     weights = stored("weights")
     window = stored("window")
 
@@ -82,7 +82,7 @@ def started(updates=0):
     saver.save()
     for seed in range(updates):
         model.change(seed)
-        saver.update()
+        saver.update(1)
     return blobs, model, saver
 
 
@@ -112,7 +112,7 @@ def test_a_replica_is_always_at_one_moment_of_one_writer(steps):
             checkpoints.add(digest(model))
         blobs.calls_left, blobs.late = failure or (None, False)
         with suppress(UnavailableError):
-            getattr(saver, action)()
+            saver.update(1) if action == "update" else getattr(saver, action)()
         blobs.calls_left = None
         if polls:
             replica.poll()
@@ -125,7 +125,7 @@ def test_a_replica_is_always_at_one_moment_of_one_writer(steps):
                 assert not any(map(is_update, blobs.blobs))
 
 
-def test_updates_carry_no_weights_and_a_checkpoint_makes_no_replica_load_again():
+def test_weights_can_wait_and_a_checkpoint_makes_no_replica_load_again():
     blobs, model, saver = started(updates=1)
     saver.save()
     replica = follower_of(blobs)
@@ -134,7 +134,7 @@ def test_updates_carry_no_weights_and_a_checkpoint_makes_no_replica_load_again()
     model.vectors.put(slice(model.vectors.size), 7)
     model.window.append(np.ones(5))
     model.switch = ~model.switch
-    saver.update()
+    saver.update(0)
     assert replica.poll() and not replica.poll()
     assert replica.manifest.saved_at > saver.manifest.saved_at
     assert (root.vectors.used.tolist(), root.window.size) == (before[0].tolist(), before[1])
@@ -143,6 +143,25 @@ def test_updates_carry_no_weights_and_a_checkpoint_makes_no_replica_load_again()
     replica.poll()
     assert replica.root is root
     assert digest(root) == digest(model)
+
+
+def test_an_allowance_goes_to_the_rows_with_the_most_news_for_their_age():
+    blobs, model, saver = started()
+    model.owners.append(np.arange(1, 5))
+    model.vectors.append(np.array([[1, 100], [2, 100], [3, 0], [4, 100]]))
+    saver.save()
+    replica = follower_of(blobs)
+    model.vectors.put(slice(4), [[1, 150], [2, 101], [3, 1], [-4, 100]])
+    model.weights.put(0, 1)
+    saver.update(2)
+    replica.poll()
+    assert replica.root.vectors.used.tolist() == [[1, 150], [2, 100], [3, 1], [4, 100]]
+    assert replica.root.weights.used[0] == 0
+    model.vectors.changed[:4] = model.weights.changed[0] = True
+    saver.update(9)
+    replica.poll()
+    assert replica.root.vectors.used.tolist() == [[1, 150], [2, 101], [3, 1], [4, 100]]
+    assert replica.root.weights.used[0] == 1
 
 
 @pytest.mark.parametrize("harm", ["the last is lost", "one is lost", "one is flipped"])
