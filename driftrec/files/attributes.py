@@ -15,7 +15,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from driftrec.events.arrays import plain
 from driftrec.events.attributes import (
     CATEGORIES,
     MAX_ATTRIBUTES,
@@ -25,7 +24,7 @@ from driftrec.events.attributes import (
     plain_attribute,
 )
 from driftrec.events.batch import MAX_ID_BYTES
-from driftrec.files.cells import ColumnKind, Decimal, kind_of
+from driftrec.files.cells import ColumnKind, Decimal, column_kinds
 from driftrec.files.scan import Scan
 from driftrec.files.unpack import is_parquet
 
@@ -140,11 +139,11 @@ class _Delimited(_Tabular):
         self._kinds: dict[str, ColumnKind] = {}
 
     def settle(self, rows: pa.Table) -> None:
-        for name, index in self.names.items():
-            cells = self._scan.tidy(plain(rows[_role(index)])).drop_null()
-            self._kinds[name] = (
-                kind_of(cells, self._decimal) if len(cells) else ColumnKind("empty", {})
-            )
+        columns = (
+            (name, self._scan.tidy(rows[_role(index)]).drop_null())
+            for name, index in self.names.items()
+        )
+        self._kinds = column_kinds(columns, self._decimal)
 
     def notes(self) -> list[str]:
         own = [f"In {name}, {kind.note}." for name, kind in self._kinds.items() if kind.note]

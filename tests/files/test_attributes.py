@@ -70,7 +70,11 @@ def test_what_is_written_is_read(tmp_path):
         ("42 S M", ["42", "S", "M"], "(text)"),
         ("10115 20095 80331 01067", ["10115", "20095", "80331", "01067"], "(text)"),
         ("1 12345678901234567890", ["1", "12345678901234567890"], "(text)"),
-        ("2026-01-31 31.01.2026", ["2026-01-31", "31.01.2026"], "(text)"),
+        ("2026-01-31 30.01.2026", ["2026-01-31", "2026-01-30"], "(dates)"),
+        ("1/31/2026 2/1/2026", ["2026-01-31", "2026-02-01"], "(dates)"),
+        ("1/2/2026 2/1/2026", ["1/2/2026", "2/1/2026"], "the day or the month"),
+        ("0761234567 0771234567", ["0761234567", "0771234567"], "(text)"),
+        ("$4.50 $12", ["$4.50", "$12"], "cannot be compared as numbers"),
         ("1,234 5", ["1,234", "5"], "columns.decimal"),
         ("[sic] [a|b]", ["[sic]", ["[a", "b]"]], "Attributes: a"),
     ],
@@ -81,7 +85,8 @@ def test_the_whole_column_decides_whether_it_holds_numbers(read, cells, values, 
     assert note in " ".join(items.notes)
 
 
-def test_the_decimal_mark_can_be_given(read):
+def test_the_decimal_mark_is_given_or_shown_by_another_column(read):
+    assert attributes_in(read("item;a;b\nx;1.500;4,5\n")) == [{"a": 1500, "b": 4.5}]
     assert attributes_in(read("item;a\nx;1,234\n", decimal="point")) == [{"a": 1234}]
 
 
