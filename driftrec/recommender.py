@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 
 from driftrec.errors import DriftrecError
 from driftrec.events.attributes import checked_attributes, is_list
-from driftrec.events.batch import Batch, Kind, control_events, erasures
+from driftrec.events.batch import Batch, Kind, control_events, erasures, merges
 from driftrec.events.details import Details, details_text
 from driftrec.events.frames import from_arrays, is_missing, to_batch
 from driftrec.events.validity import refuse_faults
 from driftrec.loop.rating import Predicted
 from driftrec.queries.answers import HiddenItems, Item, Recommendations, ScoredItem, User
 from driftrec.queries.export import export
-from driftrec.queries.labels import Id, as_texts
+from driftrec.queries.labels import Id, as_text, as_texts
 from driftrec.queries.queries import Queries
 from driftrec.queries.status import Status, make_status
 from driftrec.queries.vectors import Vectors, ids_of, rows_in_use, vectors_of
@@ -177,6 +177,10 @@ class Recommender:
         """The hidden items in the order of their ids: all, or the `n` that come `after` an id."""
         with self._lock:
             return self._queries.hidden(n, after)
+
+    def merge_users(self, visitor: Id, account: Id) -> None:
+        """Give a visitor's history to an account. Erasing the account then erases both."""
+        self._write(merges([as_text(visitor)], [as_text(account)]))
 
     def erase(self, *users: Id) -> None:
         """Erase users. Their events that are dated before now are ignored from here on."""

@@ -167,3 +167,10 @@ def test_threads_may_learn_and_ask_at_once(model):
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(visit, range(100))) == {"personal"}
     assert model.status().events == 11_000
+
+
+def test_a_merge_gives_a_visitors_items_to_the_account():
+    model = Recommender()
+    model.learn([7, "ann"], ["mug", "pen"])
+    model.merge_users(7, "ann")
+    assert {each.item for each in model.user("ann").recent} == {"mug", "pen"}

@@ -110,6 +110,13 @@ class Items(_Request):
     items: Many[ItemDetails]
 
 
+class Merge(_Request):
+    """A visitor, and the account that gets their history."""
+
+    visitor: Id
+    account: Id
+
+
 class ItemIds(_Request):
     """Items to hide or unhide, for when they are too many for a URL."""
 

@@ -7,11 +7,21 @@ from fastapi import APIRouter, HTTPException, Query
 
 from driftrec.errors import DriftrecError
 from driftrec.events.attributes import checked_attributes
-from driftrec.events.batch import Batch, Kind, control_events, erasures, make_batch, now
+from driftrec.events.batch import Batch, Kind, control_events, erasures, make_batch, merges, now
 from driftrec.events.details import Details, detail_events
 from driftrec.events.times import to_timestamps
 from driftrec.serving.parsing import StrictRoute
-from driftrec.serving.schemas import Accepted, Event, Events, Id, ItemDetails, ItemIds, Items, Many
+from driftrec.serving.schemas import (
+    Accepted,
+    Event,
+    Events,
+    Id,
+    ItemDetails,
+    ItemIds,
+    Items,
+    Many,
+    Merge,
+)
 from driftrec.serving.writer import KafkaWriter
 
 _Ids = Annotated[Many[Id], Query()]
@@ -69,6 +79,11 @@ def write_routes(writer: KafkaWriter | None) -> APIRouter:
     @router.delete("/hidden", status_code=202)
     def unhide(item: _OptionalIds = None, request: ItemIds | None = None) -> Accepted:
         return send(control_events(Kind.UNHIDE, items=_named_items(item, request)))
+
+    @router.post("/users/merge", status_code=202)
+    def merge_users(request: Merge) -> Accepted:
+        """Give a visitor's history to an account."""
+        return send(merges([request.visitor], [request.account]))
 
     @router.delete("/users", status_code=202)
     def erase(user: _Ids) -> Accepted:

@@ -85,6 +85,12 @@ def test_a_write_acts_on_every_id(client, cluster, topic, method, path, name, ki
     assert f"query.{name}" in refusal(client.request(method, f"/v1/{path}"))
 
 
+def test_a_merge_names_the_visitor_and_the_account(client, cluster, topic):
+    assert client.post("/v1/users/merge", json={"visitor": 7, "account": "ann"}).status_code == 202
+    [written] = events_in(cluster, control_topic(topic))[-1:].to_pylist()
+    assert (written["kind"], written["visitor"], written["user"]) == (Kind.MERGE, "7", "ann")
+
+
 def test_a_large_body_is_refused_before_it_is_validated(client):
     keys = dict.fromkeys(map(str, range(300_000)), 0)
     for body, words in (
