@@ -1,6 +1,6 @@
 """What the SOURCE of a command names: a file, a MovieLens edition or a synthetic stream."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,12 +9,14 @@ from pydantic import ValidationError
 
 from driftrec.errors import DriftrecError
 from driftrec.events.batch import NO_EVENTS, Batch
+from driftrec.events.details import detail_events
 from driftrec.events.meaning import Meanings
 from driftrec.generator.settings import PRESETS, SHOP, GeneratorSettings, ShopSettings
 from driftrec.settings import Settings, explain
 
 if TYPE_CHECKING:
     from driftrec.files.reader import EventFile
+    from driftrec.generator.catalogue import SyntheticCatalogue
     from driftrec.generator.shop import Shop
     from driftrec.generator.stream import SyntheticStream
 
@@ -29,6 +31,8 @@ class Source:
     notes: list[str] = field(default_factory=list)
     catalogue: Batch = field(default_factory=lambda: NO_EVENTS)
     """The events that describe its items. They go before the others, and are not among them."""
+    drifting: "SyntheticCatalogue | None" = None
+    """The categories of a synthetic stream, which change as it goes."""
 
     @property
     def total(self) -> int | None:
@@ -37,6 +41,24 @@ class Source:
 
     def __iter__(self) -> Iterator[Batch]:
         return iter(self.events)
+
+    def with_details(
+        self, batches: Iterable[Batch], skipped: int = 0
+    ) -> Iterator[tuple[Batch, Batch]]:
+        """Each of `batches`, after the events that describe items anew at that point, if any.
+
+        `batches` are the source's own from event `skipped` on, and may have been cut smaller.
+        """
+        periods = self.drifting.genres(skipped) if self.drifting else None
+        number = due = skipped
+        for batch in batches:
+            details = NO_EVENTS
+            if periods and len(batch) and number >= due:
+                events, genres = next(periods)
+                details = detail_events(genres.items(), at=0)
+                due = events.stop
+            yield details, batch
+            number += len(batch)
 
 
 def synthetic_stream(preset: str, settings: Settings, endless: bool = False) -> "SyntheticStream":
@@ -71,9 +93,14 @@ def synthetic_shop(settings: Settings) -> "Shop":
 def open_source(
     name: str | Path, settings: Settings, endless: bool = False, items: str | Path | None = None
 ) -> Source:
-    """`endless` allows a stream without end. `items` replaces the source's own catalogue."""
+    """`items` replaces the source's own catalogue.
+
+    `endless` is for a source that is watched: a synthetic stream may then have no end, and its
+    items get names. A back-test goes without those, since they give the hidden features away.
+    """
     from driftrec.files.items import Items, described, find_items, read_items
     from driftrec.files.reader import EventFile
+    from driftrec.generator.catalogue import MOST_ITEMS, SyntheticCatalogue
 
     encoding = settings.columns.encoding
     given = read_items(items, encoding) if items else None
@@ -86,6 +113,10 @@ def open_source(
         return Source(shop, 0, catalogue.notes, catalogue.events)
     if kind == "synthetic":
         stream = synthetic_stream(preset or "demo", settings, endless)
+        if endless and not given and stream.settings.items <= MOST_ITEMS:
+            films = SyntheticCatalogue(stream)
+            catalogue = described(films.titles(), "the generator")
+            return Source(stream, 0, catalogue.notes, catalogue.events, films)
         catalogue = given or Items()
         return Source(stream, 0, catalogue.notes, catalogue.events)
     file = EventFile(name, settings.columns, Meanings(settings.input.types))

@@ -20,6 +20,8 @@ class FeatureGraph:
     def __init__(self, settings: GeneratorSettings, random: np.random.Generator) -> None:
         self._settings = settings
         self._random = random
+        self.eliminated = 0
+        """Features so far. In order of their making, that is the number of the oldest one left."""
         self.user_edges: Edges = np.zeros((0, settings.users), np.bool_)
         self.item_edges: Edges = np.zeros((0, settings.items), np.bool_)
         self._expand(settings.features, edge_addition=1)
@@ -81,6 +83,7 @@ class FeatureGraph:
             edges[1:][self._random.choice(len(weights), len(rewired), p=weights), rewired] = True
         self.user_edges = self.user_edges[1:]
         self.item_edges = self.item_edges[1:]
+        self.eliminated += 1
 
 
 def _attachment_weights(degrees: NDArray[np.int64], uniform_share: float) -> NDArray[np.float64]:

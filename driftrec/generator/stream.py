@@ -48,19 +48,13 @@ class SyntheticStream:
     def from_event(self, skipped: int) -> Iterator[Batch]:
         """The stream without its first events, which are not computed."""
         settings = self.settings
-        random = np.random.default_rng(self.random_seed)
-        key = random.integers(2**64, dtype=np.uint64)
-        graph = FeatureGraph(settings, random)
+        key, _ = self._randomness()
         user_ids = IdTexts("u", settings.users)
         item_ids = IdTexts("i", settings.items)
-        for start, stop in pairwise(chain([0], self._drift_events, [self._end])):
-            if start:
-                graph.drift()
-            if stop <= skipped:
-                continue
+        for period, graph in self.periods(skipped):
             rule = RatingRule.from_graph(graph, settings)
-            for first in range(max(start, skipped), stop, BATCH_EVENTS):
-                events = range(first, min(first + BATCH_EVENTS, stop))
+            for first in period[::BATCH_EVENTS]:
+                events = range(first, min(first + BATCH_EVENTS, period.stop))
                 draws = draw(key, events, settings.users, settings.items)
                 yield make_batch(
                     user_ids.take(draws.users),
@@ -68,6 +62,21 @@ class SyntheticStream:
                     rate(rule, draws),
                     _timestamps(first, len(events), 1000 / settings.events_per_second),
                 )
+
+    def periods(self, skipped: int = 0) -> Iterator[tuple[range, FeatureGraph]]:
+        """The events between each two drifts, and the graph, which the next drift changes."""
+        _, random = self._randomness()
+        graph = FeatureGraph(self.settings, random)
+        for start, stop in pairwise(chain([0], self._drift_events, [self._end])):
+            if start:
+                graph.drift()
+            if stop > skipped:
+                yield range(max(start, skipped), stop), graph
+
+    def _randomness(self) -> tuple[np.uint64, np.random.Generator]:
+        """The key of the events' draws, and the generator for the graph."""
+        random = np.random.default_rng(self.random_seed)
+        return random.integers(2**64, dtype=np.uint64), random
 
 
 @numba.njit(cache=True, nogil=True)
