@@ -29,14 +29,17 @@ from driftrec.ports import listen_on
 if TYPE_CHECKING:
     from driftrec.demo.pipeline import Pipeline
     from driftrec.demo.view import View
+    from driftrec.serving.startup import Startup
 
 _TOPIC = "ratings"
 _USUAL_PORT = 8000
 _FASTEST_RATE = 50_000
 _SLOWEST_RATE = 500
 _SECONDS_FOR_A_FILE = 40
+_ENDLESS_RATE = 20_000  # a drift every 30 s, which leaves time to rate and to look
 _REFRESH_SECONDS = 0.25
 _SECONDS_PER_LINE = 2.0
+_SECONDS_PER_START_LINE = 10.0
 # Synthetic users meet every item many times, at random. Only their ratings show what they like.
 _SYNTHETIC = {"ranking.liked_from": 4, "ranking.repeats": True}
 
@@ -66,10 +69,8 @@ def demo(
     from driftrec.demo.pipeline import Pipeline
     from driftrec.demo.view import View
     from driftrec.generator.settings import SHOP
-    from driftrec.kafka.sender import Sender
-    from driftrec.kafka.topics import control_topic
-    from driftrec.producers.pacing import paced
     from driftrec.serving.server import serving
+    from driftrec.serving.startup import Startup
     from driftrec.settings import load_settings
     from driftrec.store.blobs import open_blobs
 
@@ -79,16 +80,17 @@ def demo(
     settings = load_settings(config, assignments or (), flags, defaults)
     source = announce_source(source_name, settings, endless=True, items=items)
     if not rate:
-        fitting_rate = (source.total or math.inf) / _SECONDS_FOR_A_FILE
+        fitting_rate = source.total / _SECONDS_FOR_A_FILE if source.total else _ENDLESS_RATE
         rate = min(max(fitting_rate, _SLOWEST_RATE), _FASTEST_RATE)
     logging.getLogger("driftrec").setLevel(logging.WARNING)
-    console.print("Starting. The first time, compiling the learners takes about a minute.")
     with ExitStack() as stack:
         state = stack.enter_context(TemporaryDirectory(prefix="driftrec-demo-"))
         cluster = EmbeddedCluster()
+        startup = Startup()
 
         def serve(port: int) -> str:
-            return stack.enter_context(serving(open_blobs(state), cluster, _TOPIC, port=port))
+            server = serving(open_blobs(state), cluster, _TOPIC, port=port, startup=startup)
+            return stack.enter_context(server)
 
         url = listen_on(serve, port, _USUAL_PORT)
         console.print(f"The live page is at {url}")
@@ -98,12 +100,27 @@ def demo(
         trainer = Trainer(settings, cluster, _TOPIC, blobs, tell=partial(tell_news, tell))
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: trainer.stop.set())
-        events = paced(source, rate, None)
-        streams = {control_topic(_TOPIC): [source.catalogue], _TOPIC: events}
-        with Pipeline(trainer, Sender(cluster), streams) as pipeline:
+        with Pipeline(trainer, cluster, _TOPIC, source, rate, startup.ready) as pipeline:
+            _watch_start(pipeline, startup)
             _watch(pipeline, view, math.inf if seconds is None else seconds)
     if pipeline.report:
         print_result(pipeline.report, as_json)
+
+
+def _watch_start(pipeline: "Pipeline", startup: "Startup") -> None:
+    """A terminal gets a spinner, and a log a line now and then."""
+    from driftrec.demo.view import describe_start
+
+    printed = time.monotonic()
+    with console.status(describe_start(startup.progress)) as spinner:
+        while not (pipeline.is_flowing or pipeline.failed):
+            if pipeline.trainer.stop.wait(_REFRESH_SECONDS):
+                return
+            text = describe_start(startup.progress)
+            spinner.update(text)
+            if not console.is_terminal and time.monotonic() - printed >= _SECONDS_PER_START_LINE:
+                console.print(text)
+                printed = time.monotonic()
 
 
 def _watch(pipeline: "Pipeline", view: "View", seconds: float) -> None:

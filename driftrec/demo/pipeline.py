@@ -1,17 +1,24 @@
 """Runs a producer and a trainer side by side."""
 
+import threading
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import chain, groupby, islice
+from operator import itemgetter
 from typing import Self
 
 from driftrec.consumers.trainer import Trainer
 from driftrec.demo.broker import KEPT_BYTES
 from driftrec.events.batch import Batch
+from driftrec.kafka.cluster import Cluster
 from driftrec.kafka.sender import Sender
+from driftrec.kafka.topics import control_topic
 from driftrec.loop.report import Report
+from driftrec.producers.pacing import paced
 from driftrec.producers.replay import arrow_messages
+from driftrec.sources import Source
 
 _MOST_UNREAD = KEPT_BYTES // 4
 _PAUSE = 0.01
@@ -28,13 +35,24 @@ class Pipeline:
     """
 
     def __init__(
-        self, trainer: Trainer, sender: Sender, streams: Mapping[str, Iterable[Batch]]
+        self,
+        trainer: Trainer,
+        cluster: Cluster,
+        topic: str,
+        source: Source,
+        rate: float,
+        ready: threading.Event,
     ) -> None:
-        """Each of `streams` is sent to the topic that names it, one after another."""
+        """The source's events start to flow once the trainer runs and `ready` is set."""
         self.trainer = trainer
         self.report: Report | None = None
-        self._sender = sender
-        self._streams = streams
+        self.is_flowing = False
+        self._cluster = cluster
+        self._topic = topic
+        self._source = source
+        self._rate = rate
+        self._ready = ready
+        self._sender = Sender(cluster)
         self._pool = ThreadPoolExecutor(2, "demo")
 
     def __enter__(self) -> Self:
@@ -54,19 +72,37 @@ class Pipeline:
 
     @property
     def finished(self) -> bool:
-        """Whether the streams have ended, and all of them is learned."""
+        """Whether the source has ended, and all of it is learned."""
         return self._producing.done()
 
     def _produce(self) -> None:
         with suppress(_StoppedError):
-            for topic, batches in self._streams.items():
-                self._send(topic, batches)
+            for topic, run in groupby(self._addressed_batches(), itemgetter(0)):
+                self._send(topic, map(itemgetter(1), run))
+
+    def _addressed_batches(self) -> Iterator[tuple[str, Batch]]:
+        """Each with its topic."""
+        control = control_topic(self._topic)
+        batches = iter(self._source)
+        first = list(islice(batches, 1))  # before the clock starts, since it may compile kernels
+        yield control, self._source.catalogue
+        while not self._ready.wait(_PAUSE):
+            if self.trainer.stop.is_set():
+                raise _StoppedError
+        self.is_flowing = True
+        events = paced(chain(first, batches), self._rate, None)
+        for details, batch in self._source.with_details(events):
+            if len(details):
+                yield control, details
+            yield self._topic, batch
 
     def _send(self, topic: str, batches: Iterable[Batch]) -> None:
+        """Returns when they are learned, so that the two topics keep in step."""
         unread: deque[tuple[int, int]] = deque()  # each message's offset and size
         self._wait_for_trainer(topic, unread, 0)
+        [end] = self._cluster.offsets(topic, range(1), "latest")
         messages = (message for batch in batches for message in arrow_messages(batch))
-        for offset, message in enumerate(messages):
+        for offset, message in enumerate(messages, end):
             self._wait_for_trainer(topic, unread, _MOST_UNREAD)
             self._sender.send(topic, message, partition=0)
             self._sender.check()

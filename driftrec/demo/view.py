@@ -11,6 +11,7 @@ from rich.text import Text
 
 from driftrec.loop.prequential import Loop
 from driftrec.loop.scores import Errors
+from driftrec.serving.startup import Progress
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _HEIGHT = 8
@@ -21,6 +22,15 @@ _NEWS_LINES = 6
 
 def _against(measure: str, own: float | None, peer: str, other: float | None) -> str | None:
     return None if own is None else f"{measure} {own:.4f} ({peer} {other:.4f})"
+
+
+def describe_start(progress: Progress) -> str:
+    if not progress.compiled:
+        return "Starting."
+    return (
+        f"Compiling for this machine: {progress.compiled} functions in {progress.seconds:.0f} s. "
+        "It takes a minute or two, the first time only."
+    )
 
 
 class View:

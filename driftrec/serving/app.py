@@ -10,12 +10,14 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from driftrec.errors import DriftrecError, UnavailableError
 from driftrec.serving.access import Access
+from driftrec.serving.finding import finding_routes
 from driftrec.serving.live_page import page_routes
 from driftrec.serving.middleware import Middleware
 from driftrec.serving.parsing import operations
 from driftrec.serving.reads import encode, read_routes
 from driftrec.serving.schemas import Problem
 from driftrec.serving.service import Service
+from driftrec.serving.startup import Startup
 from driftrec.serving.writes import write_routes
 
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
@@ -57,13 +59,14 @@ async def _explain(request: Request, error: Exception) -> Response:
     return Response(body, status, media_type="application/json")
 
 
-def make_app(service: Service, access: Access) -> Middleware:
+def make_app(service: Service, access: Access, startup: Startup) -> Middleware:
     # FastAPI's own documentation pages load their scripts from a CDN.
     app = FastAPI(title="driftrec", version=version("driftrec"), docs_url=None, redoc_url=None)
     app.include_router(read_routes(service), responses=_PROBLEMS)
+    app.include_router(finding_routes(service.replica), responses=_PROBLEMS)
     app.include_router(write_routes(service.writer), responses=_PROBLEMS)
     app.include_router(_probes(service))
-    app.include_router(page_routes())
+    app.include_router(page_routes(startup))
     for kind in (DriftrecError, RequestValidationError):
         app.add_exception_handler(kind, _explain)
     description = app.openapi()

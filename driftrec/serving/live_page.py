@@ -7,6 +7,8 @@ from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Response
 
+from driftrec.serving.startup import Progress, Startup
+
 _HEADERS = {
     # Plotly writes its styles into the page.
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
@@ -16,13 +18,17 @@ _HEADERS = {
 }
 
 
-def page_routes() -> APIRouter:
+def page_routes(startup: Startup) -> APIRouter:
     router = APIRouter(include_in_schema=False)
     paths = {path.name: path for path in Path(__file__).with_name("page").iterdir()}
     paths["plotly.min.js"] = Path(str(files("plotly") / "package_data" / "plotly.min.js"))
 
     # All answers share one copy, which clients that never read it would otherwise multiply.
     contents = cache(Path.read_bytes)
+
+    @router.get("/page/startup")
+    async def startup_progress() -> Progress:
+        return startup.progress
 
     @router.get("/page/{name}")
     async def page_file(name: str) -> Response:
