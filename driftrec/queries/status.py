@@ -17,7 +17,10 @@ _LISTED_DRIFTS = 1000
 
 @dataclass(frozen=True)
 class Status:
-    """None where a figure does not apply. `window_` figures cover the latest events."""
+    """A model's size, scores, drifts and hyper-parameters.
+
+    A figure that does not apply is None. Those named `window_` cover the latest events.
+    """
 
     task: str
     events: int
@@ -44,7 +47,7 @@ class Status:
 
 @dataclass(frozen=True)
 class Curve:
-    """A point for each block of events."""
+    """A score of the learner and of its baseline, with a point for each block of events."""
 
     events: list[int]
     learner: list[float | None]
@@ -53,6 +56,8 @@ class Curve:
 
 @dataclass(frozen=True)
 class Tuning:
+    """A round of a tuner, and the settings that it adopted, if any."""
+
     at: int
     task: str
     reason: str
@@ -62,6 +67,8 @@ class Tuning:
 
 @dataclass(frozen=True)
 class History:
+    """The scores over the latest events, with the drifts and the tuning rounds."""
+
     rmse: Curve
     """Beside biases only."""
     recall_at_20: Curve
@@ -99,11 +106,24 @@ def _merged(blocks: Blocks, points: int) -> tuple[list[int], list[list[float]]]:
     return rows[:, -1, 0].astype(np.int64).tolist(), rows[:, :, 1:].sum(1).tolist()
 
 
+def _thinned(
+    ends: list[int], sums: list[list[float]], points: int
+) -> tuple[list[int], list[list[float]]]:
+    """Merges points that crowd together, as the first do, when every event is still ranked."""
+    if not ends:
+        return [], []
+    least_gap = 1 << ((ends[-1] - ends[0]) // points).bit_length()
+    _, firsts = np.unique(np.array(ends) // least_gap, return_index=True)
+    lasts = np.append(firsts[1:], len(ends)) - 1
+    return np.take(ends, lasts).tolist(), np.add.reduceat(np.array(sums), firsts).tolist()
+
+
 def make_history(loop: Loop) -> History:
     ends, sums = _merged(loop.scores.blocks, points=160)
     errors = [Errors(*each) for each in sums]
     rmse = Curve(ends, [each.rmse for each in errors], [each.baseline_rmse for each in errors])
     ends, sums = _merged(loop.ranking.recall.blocks, points=64) if loop.ranking else ([], [])
+    ends, sums = _thinned(ends, sums, points=64)
     hits = [Hits(*each) for each in sums]
     recall = Curve(ends, [each.recall for each in hits], [each.popular_recall for each in hits])
     tunings = [

@@ -1,16 +1,17 @@
 // The charts. Colours come from the style sheet, so they follow its light and dark themes.
 
-import { byId, digits, whole } from "./common.js";
+import { byId } from "./dom.js";
+import { digits, whole } from "./format.js";
 
 const drawn = new Map();
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
 
 function draw(id, traces, { xaxis, yaxis, ...layout }, emptyText) {
-  const picture = JSON.stringify(traces);
+  const picture = JSON.stringify([traces, colour("quiet")]);
   if (drawn.get(id) === picture) return;
   drawn.set(id, picture);
   const axis = { gridcolor: colour("line"), zeroline: false, fixedrange: true, automargin: true };
-  const isEmpty = !traces[0].x.length;
+  const isEmpty = !traces[0]?.x.length;
   const message = { text: emptyText, xref: "paper", yref: "paper", showarrow: false };
   Plotly.react(
     byId(id),
@@ -94,12 +95,16 @@ export function drawRecall(history) {
   drawCurve("recall-chart", history.recall_at_20, history, "ranking", "most popular", yaxis);
 }
 
-/** `samples` have a time in seconds and a pace. */
-export function drawPace(samples) {
-  const x = samples.map(({ time }) => time - samples.at(-1).time);
-  const trace = line("", x, samples.map(({ pace }) => pace), "learner", "%{y:,.0f}<extra></extra>");
-  const xaxis = { range: [Math.min(x[0] ?? 0, -10), 0], title: { text: "seconds", standoff: 4 } };
-  const top = 1.25 * Math.max(1, ...trace.y);
-  const area = { fill: "tozeroy", fillcolor: `${colour("learner")}22` };
-  draw("pace-chart", [{ ...trace, ...area }], { xaxis, yaxis: { tickformat: top > 1000 ? "~s" : "", range: [0, top] } }, "Measuring");
+/** A trace for each of `runs`, so that nothing is drawn between them. */
+export function drawPace(runs) {
+  const traces = runs.map((spans) => {
+    const x = spans.flatMap(({ from, to }) => [from, to]);
+    const y = spans.flatMap(({ pace }) => [pace, pace]);
+    const area = { fill: "tozeroy", fillcolor: `${colour("learner")}22` };
+    return { ...line("", x, y, "learner", "%{y:,.0f}<extra></extra>"), ...area };
+  });
+  const xaxis = { range: [Math.min(traces[0]?.x[0] ?? 0, -20), 0], title: { text: "seconds", standoff: 4 } };
+  const top = 1.25 * Math.max(4, ...traces.flatMap(({ y }) => y));
+  const yaxis = { tickformat: top > 1000 ? "~s" : "", range: [0, top] };
+  draw("pace-chart", traces, { xaxis, yaxis, showlegend: false }, "Nothing measured yet");
 }

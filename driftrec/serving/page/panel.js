@@ -1,137 +1,131 @@
-// One user's recommendations, with buttons to rate them.
+// Keeps the recommendations up to date with the model, the person and their ratings.
 
-import { ApiError, api, byId, digits, element, pause } from "./common.js";
+import { api, asApiError } from "./api.js";
+import { categoryField, updateCategories } from "./categories.js";
+import { byId, setText } from "./dom.js";
+import { digits } from "./format.js";
+import { Hold } from "./hold.js";
+import { currentPerson, people } from "./people.js";
+import { showProfile } from "./profile.js";
+import { confirmArrivals } from "./rating.js";
+import { reasonInWords } from "./reasons.js";
+import { Rows } from "./rows.js";
+import { foundRows } from "./search.js";
 
 const STRATEGIES = { personal: "personal", recent_items: "recent items", trending: "trending" };
 const LENGTH = 10;
-const FOLLOW_MS = 2000;
-const isCalm = matchMedia("(prefers-reduced-motion: reduce)");
+const PERIOD_MS = 2500;
+const PERIOD_WHILE_EMPTY_MS = 1000;
+const PERIOD_AFTER_RATING_MS = 400;
 
-const list = byId("list");
+const rows = new Rows(byId("list"));
+const hold = new Hold(byId("list"));
 let status = null;
-let user = null;
-let shown = { user: undefined, items: [], picture: "" };
-let asked = 0;
-let followUntil = 0;
+let shown = { user: null, key: "", isLookedUp: false };
+let latestRefresh = 0;
+let timer;
 
-const nameOf = ({ item, title }) => title ?? `Item ${item}`;
-const say = (text) => (byId("note").textContent = text);
-
-/** Up to five ratings across the scale, or one like where there are no ratings. */
-function choices() {
-  if (!status.rating_scale) return [null];
-  const [low, high] = status.rating_scale;
-  const steps = [1, 2, 3].map((step) => low + (step * (high - low)) / 4);
-  const rounded = steps.map((value) => (high - low >= 4 ? Math.round(value) : +value.toPrecision(2)));
-  return [...new Set([low, ...rounded, high])];
+/** The page leaves out what it has rated, whether or not the model has learned that, or keeps it. */
+function currentRequest() {
+  const { id, ratings } = currentPerson();
+  const categories = categoryField.value ? [categoryField.value] : [];
+  return { user: id, n: LENGTH, categories, exclude: ratings.map(({ item }) => item) };
 }
 
-async function rate(scored, rating) {
-  if (user === null) choose(newUser());
-  try {
-    await api("events", { body: { events: [{ user, item: scored.item, rating }] } });
-  } catch (error) {
-    return say(`The rating was not taken. ${error.message}`);
+async function fetchList(request) {
+  const { user } = request;
+  const [list, known] = await Promise.all([api("v1/recommendations", { body: request }), api("v1/users", { query: { user } })]);
+  const pairs = list.items.map(({ item }) => ({ user, item }));
+  const canPredict = known.known && status?.rating_scale;
+  const { predictions } = canPredict ? await api("v1/predictions", { body: { pairs } }) : { predictions: [] };
+  return { ...list, known, predictions };
+}
+
+const predictionInWords = ({ rating, low, high }) => `predicted ${digits(rating, 2)} (${digits(low, 2)}–${digits(high, 2)})`;
+
+function movement(before, place) {
+  if (!rows.items.length || before === place) return "";
+  if (before < 0) return "▲";
+  return `${before > place ? "▲" : "▼"}${Math.abs(before - place)}`;
+}
+
+function showList({ items, strategy, predictions }) {
+  const entries = items.map((listed, place) => ({
+    ...listed,
+    place: `${place + 1}`,
+    movement: movement(rows.items.indexOf(listed.item), place),
+    predicted: predictions[place] && predictionInWords(predictions[place]),
+    reason: reasonInWords(listed.reason, currentPerson().isGuest),
+  }));
+  rows.show(entries);
+  setText(byId("strategy"), STRATEGIES[strategy]);
+  setText(byId("list-message"), items.length ? "" : `There is nothing to recommend${categoryField.value && " in this category"}.`);
+}
+
+function clear(message) {
+  shown = { user: currentPerson().id, key: "", isLookedUp: false };
+  rows.show([]);
+  setText(byId("strategy"), "");
+  setText(byId("list-message"), message);
+  showProfile(false);
+}
+
+/** A list is held only while it answers the same request, which `key` stands for. */
+function take(answer, key) {
+  const person = currentPerson();
+  person.update(answer.known);
+  shown.isLookedUp = true;
+  showProfile(true);
+  const isHeld = key === shown.key && hold.isHeld;
+  if (!isHeld && !person.sending.size) {
+    showList(answer);
+    shown.key = key;
   }
-  say(`Sent to Kafka: ${nameOf(scored)}, ${rating === null ? "liked" : `rated ${digits(rating, 3)}`}.`);
-  followUntil = performance.now() + FOLLOW_MS;
-  while (performance.now() < followUntil) {
-    await refresh();
-    await pause(150);
-  }
 }
 
-function movement(item, place) {
-  const before = shown.items.indexOf(item);
-  if (shown.user !== user || before === place) return "";
-  if (before < 0) return element("small", { className: "new" }, "new");
-  return element("small", { className: before > place ? "up" : "" }, `${before > place ? "▲" : "▼"}${Math.abs(before - place)}`);
+function period() {
+  if (hold.isJustRated) return PERIOD_AFTER_RATING_MS;
+  return rows.items.length ? PERIOD_MS : PERIOD_WHILE_EMPTY_MS;
 }
 
-function about({ categories }, predicted) {
-  const rating = predicted && `Predicted ${digits(predicted.rating, 2)} (${digits(predicted.low, 2)}–${digits(predicted.high, 2)})`;
-  return [rating, categories.join(", ")].filter(Boolean).join(" · ");
-}
-
-function row(scored, place) {
-  const buttons = choices().map((rating) => {
-    const label = rating === null ? "Like" : digits(rating, 3);
-    const properties = { ariaLabel: `Rate ${nameOf(scored)}: ${label}`, onclick: () => rate(scored, rating) };
-    return element("button", { ...properties, disabled: status.kafka_reachable === null }, label);
-  });
-  const name = element("div", { className: "name", title: nameOf(scored) }, nameOf(scored));
-  return element(
-    "li",
-    {},
-    element("div", { className: "place" }, `${place + 1}`, movement(scored.item, place)),
-    element("div", {}, name, element("div", { className: "about" })),
-    element("div", { className: "rate" }, ...buttons),
-  );
-}
-
-function slideIn(item, place) {
-  const before = shown.items.indexOf(item);
-  const moved = list.children[place];
-  const start = before < 0 ? { opacity: 0 } : { translate: `0 ${(before - place) * moved.offsetHeight}px` };
-  if (shown.user === user && !isCalm.matches) moved.animate([{ ...start, offset: 0 }], { duration: 350, easing: "ease-out" });
-}
-
-function show({ items, strategy }, { known, recent }, predictions) {
-  byId("strategy").textContent = STRATEGIES[strategy];
-  const latest = recent.slice(-3).reverse().map(nameOf).join(" · ");
-  byId("recent").textContent = latest ? `Last liked: ${latest}` : known ? "" : "No events from this user yet.";
-  const ids = items.map(({ item }) => item);
-  const picture = JSON.stringify([user, ids, items.map(nameOf), choices()]);
-  if (picture !== shown.picture) {
-    list.replaceChildren(...items.map(row));
-    ids.forEach(slideIn);
-    shown = { user, items: ids, picture };
-  }
-  list.querySelectorAll(".about").forEach((line, place) => (line.textContent = about(items[place], predictions[place])));
-}
-
-/** The list holds still under the pointer or the focus, except just after a rating. */
-function isHeld() {
-  return shown.user === user && performance.now() > followUntil && list.matches(":hover, :has(:focus-visible)");
-}
-
+/** It goes on by itself. A later call takes over from it. */
 async function refresh() {
-  const mine = ++asked;
-  try {
-    const [answer, person] = await Promise.all([
-      api("recommendations", { body: { user, n: LENGTH } }),
-      user === null ? { known: true, recent: [] } : api("users", { query: { user } }),
-    ]);
-    const pairs = answer.items.map(({ item }) => ({ user, item }));
-    const hasRatings = user !== null && status.rating_scale !== null;
-    const { predictions } = hasRatings ? await api("predictions", { body: { pairs } }) : { predictions: [] };
-    if (mine === asked && !isHeld()) show(answer, person, predictions);
-  } catch (error) {
-    if (!(error instanceof ApiError)) throw error;
-    if (error.status === 422) say(error.message);
+  const mine = ++latestRefresh;
+  clearTimeout(timer);
+  if (status && !document.hidden) {
+    const request = currentRequest();
+    const answer = await fetchList(request).catch(asApiError);
+    if (mine !== latestRefresh) return;
+    const key = JSON.stringify(request);
+    if (!(answer instanceof Error)) take(answer, key);
+    else if (answer.isRefusal || key !== shown.key) clear(`The look-up failed. ${answer.message}`);
   }
+  timer = setTimeout(refresh, period());
+  confirmArrivals(currentPerson());
 }
 
-function choose(id) {
-  user = id || null;
-  byId("user").value = user ?? "";
-  say(status.kafka_reachable === null ? "This server is read-only, so nothing can be rated." : "Rate an item, and watch the list change.");
-  return refresh();
+function followPerson() {
+  const person = currentPerson();
+  if (person.id !== shown.user) clear("");
+  if (person.sending.size) hold.noteRating();
+  showProfile(shown.isLookedUp);
+  rows.updateButtons();
+  foundRows.updateButtons();
+  refresh();
 }
 
-const newUser = () => `guest-${Math.random().toString(36).slice(2, 8)}`;
-const randomUser = async () => (await api("users/sample", { query: { n: 1 } })).users[0];
-
-byId("pick").onsubmit = (event) => {
-  event.preventDefault();
-  choose(byId("user").value);
-};
-byId("random-user").onclick = async () => choose(await randomUser());
-byId("new-user").onclick = () => choose(newUser());
-
-export async function updatePanel(latest) {
-  const isFirst = !status?.users && latest.users > 0;
+/** `latest` is the status, or null while the server is away. */
+export function updatePanel(latest) {
+  const isBack = latest && !status;
   status = latest;
-  const someone = isFirst && (await randomUser());
-  await (someone && !byId("user").value ? choose(someone) : refresh());
+  rows.setStatus(status);
+  foundRows.setStatus(status);
+  if (isBack) followPerson();
+  if (status) updateCategories();
 }
+
+people.addEventListener("change", followPerson);
+categoryField.onchange = () => {
+  clear("");
+  refresh();
+};
