@@ -111,7 +111,7 @@ def _wanted(events: pa.Table, meanings: Meanings, task: str) -> pa.Table:
 def _digest(events: pa.Table) -> str:
     """A hash of the events' values, whichever way they were cut into batches."""
     digest = hashlib.sha256()
-    for batch in events.drop_columns(["timestamp", "type"]).to_batches():
+    for batch in events.select(["user", "item", "rating", "kind"]).to_batches():
         text = pa.BufferOutputStream()
         pa.csv.write_csv(batch, text, pa.csv.WriteOptions(include_header=False))
         digest.update(text.getvalue())
