@@ -200,11 +200,11 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", default=["traffic", "recall"], help=", ".join(parts))
     parser.add_argument("--data", nargs="+", default=["diginetica", "online-retail"])
     parser.add_argument("--most", type=int, default=1_000_000, help="events used of each log")
-    parser.add_argument("--events", type=int, default=240_000, help="the last of those, measured")
+    parser.add_argument("--events", type=int, default=200_000, help="the last of those, measured")
     parser.add_argument("--rate", type=int, default=1000, help="events a second, for traffic")
     parser.add_argument("--format", default="json", choices=["arrow", "json"], help="for traffic")
     parser.add_argument(
-        "--pause", type=int, default=120_000, help="events a checkpoint, for recall"
+        "--pause", type=int, default=200_000, help="events a checkpoint, for recall"
     )
     parser.add_argument("--every", type=int, default=16, help="events an update, for recall")
     given = parser.parse_args()

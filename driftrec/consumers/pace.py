@@ -10,11 +10,11 @@ LONGEST_CATCH_UP = 40.0
 
 _SLOW_EVENTS_PER_SECOND = 5000
 """A trainer that keeps up mostly waits, so its catching up is reckoned from this."""
-_LEAST_BYTES = 2**17
+_LEAST_BYTES = 2**16
 """What a checkpoint counts as, however small, so that their number is bounded too."""
 _MOST_DEBT = 1800.0
-_CREDIT_PER_IDLE_SECOND = 30.0
-_CREDIT_FOR_ERASURE = 240.0
+_CREDIT_PER_IDLE_SECOND = 60.0
+_CREDIT_FOR_ERASURE = 600.0
 
 
 class Pace:

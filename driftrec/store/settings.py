@@ -10,7 +10,7 @@ class CheckpointSettings(BaseModel):
         0.05, gt=0, description="Least seconds between checkpoints, or updates for replicas."
     )
     write_rate: float = Field(
-        0.5, gt=0, description="Megabytes a second that checkpoints may write, over time."
+        0.25, gt=0, description="Megabytes a second that checkpoints may write, over time."
     )
     share: float = Field(
         0.04,

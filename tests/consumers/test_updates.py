@@ -142,11 +142,11 @@ def checkpoints(size_after, events_at, seconds, caught_up=True):
 @pytest.mark.parametrize("ticks", [1, 10, 100], ids=["steady", "each second", "every ten seconds"])
 def test_checkpoints_keep_to_the_rate_over_time(ticks):
     _, sizes = checkpoints(
-        lambda events: min(16_000 * events, 20e6 + 300 * events),
+        lambda events: min(16_000 * events, 10e6 + 150 * events),
         lambda tick: 0 if tick % ticks else 100 * ticks,
         seconds=7200,
     )
-    assert 0.45e6 < sizes.sum() / 7200 < 0.55e6
+    assert 0.22e6 < sizes.sum() / 7200 < 0.28e6
 
 
 @pytest.mark.parametrize(
@@ -158,7 +158,7 @@ def test_no_budget_leaves_a_restart_much_to_learn(events, caught_up, pause):
     assert np.diff(times) == pytest.approx(pause, abs=0.25)
 
 
-def test_a_topic_that_goes_idle_is_checkpointed_within_a_minute():
+def test_a_topic_that_goes_idle_is_checkpointed_within_half_a_minute():
     times, _ = checkpoints(lambda _: 1e10, lambda tick: int(tick < 50), 1000)
     assert len(times) == 2
-    assert times[-1] < 65
+    assert times[-1] < 36
