@@ -12,9 +12,8 @@ import numpy as np
 
 from driftrec.compute.jit import Array
 from driftrec.errors import DriftrecError
-from driftrec.events.batch import Batch, Kind, joined, numbers
+from driftrec.events.batch import Batch, Kind, numbers
 from driftrec.events.meaning import Meanings
-from driftrec.loop.tombstones import Tombstones, digests
 from driftrec.sources import open_source
 from driftrec.state.history import TRACE, Matching, Overlap, has_kind, traces_of
 from driftrec.state.root import SavedState
@@ -38,13 +37,6 @@ class HistorySource(NamedTuple):
     items: Path | None = None
 
 
-class _Survey(NamedTuple):
-    tick: int
-    """The resolution of the times, but at least a second: the topic's may be the coarser ones."""
-    end: int
-    erasures: Batch
-
-
 class HistoryFiles:
     """A history as one state learns it. `check_stop` is called while it reads without yielding."""
 
@@ -57,20 +49,14 @@ class HistoryFiles:
         self._history = state.history
         self._meanings = state.loop.meanings
         self._check_stop = check_stop
-        self._erased = Tombstones()
+        self._tombstones = state.loop.tombstones
         for note in self._source.notes:
             _LOG.info("%s", note)
-        self._tick, self._end, self._own_erasures = self._survey()
+        self._tick, self._end = self._find_tick_and_end()
 
     @property
     def catalogue(self) -> Batch:
         return self._source.catalogue
-
-    def leave_out(self, erasures: Batch) -> None:
-        """The events that these erasures cover are neither learned nor kept."""
-        if len(erasures):
-            times = numbers(erasures["timestamp"], 0).tolist()
-            self._erased.add(list(zip(digests(erasures["user"]).tolist(), times, strict=True)))
 
     def unlearned(self) -> Iterator[Batch]:
         """The state counts each batch as learned once it is given."""
@@ -92,7 +78,7 @@ class HistoryFiles:
             digest.update(traces_of(batch).tobytes())
             progress.events += len(batch)
             progress.digest = digest.hexdigest()
-            yield self._without_erased(batch)
+            yield batch
             if time.monotonic() - logged_at >= _LOG_SECONDS:
                 logged_at = time.monotonic()
                 counts = f"{progress.events:,} of {self._source.total:,}"
@@ -107,7 +93,6 @@ class HistoryFiles:
         matching = Matching(self._end, self._tick)
         # A rounded time or a local date is up to half a tick off, and Kafka's timestamp is late.
         tolerant = replace(matching, slack=max(self._tick // 2, _MINUTE))
-        self.leave_out(self._own_erasures)
         traces = self._traces_since(start - _LATENESS - self._tick - tolerant.slack)
         shared = first_events.filter(numbers(first_events["timestamp"], self._end) < self._end)
         exactly, roughly = (_tried(traces, m, shared, self._meanings) for m in (matching, tolerant))
@@ -141,19 +126,12 @@ class HistoryFiles:
             for start in range(0, len(batch), _AT_ONCE):
                 yield batch[start : start + _AT_ONCE]
 
-    def _without_erased(self, batch: Batch) -> Batch:
-        kept = np.ones(len(batch), np.bool_)
-        kept[self._erased.covered(batch, kept)] = False
-        return batch.filter(kept)
-
-    def _survey(self) -> _Survey:
-        erasures = []
+    def _find_tick_and_end(self) -> tuple[int, int]:
+        """A tick is at least a second, since a topic's times may be the coarser ones."""
         divisor = _DAY
         last = None
         for batch in self._batches():
             self._check_stop()
-            erases = has_kind(self._meanings.interpret(batch), Kind.ERASE)
-            erasures.append(batch.filter(erases))
             if len(times := numbers(batch["timestamp"].drop_null(), 0)):
                 divisor = int(np.gcd.reduce(times, initial=divisor))
                 last = int(times[-1])
@@ -164,7 +142,7 @@ class HistoryFiles:
             )
         ticks = (_DAY, 60 * _MINUTE, _MINUTE)
         tick = next((tick for tick in ticks if divisor % tick == 0), _SECOND)
-        return _Survey(tick, last - last % tick + tick, joined(erasures))
+        return tick, last - last % tick + tick
 
     def _traces_since(self, since: int) -> Array:
         traces = [np.empty(0, TRACE)]
@@ -173,8 +151,10 @@ class HistoryFiles:
             recent = batch.filter(numbers(batch["timestamp"], since) > since)
             if not len(recent):
                 continue
-            events = self._meanings.interpret(self._without_erased(recent))
-            traces.append(traces_of(events.batch)[has_kind(events, Kind.RATING)])
+            events = self._meanings.interpret(recent)
+            is_learned = has_kind(events, Kind.RATING)
+            is_learned[self._tombstones.covered(recent, is_learned)] = False
+            traces.append(traces_of(events.batch)[is_learned])
         return np.concatenate(traces)
 
     def _other_files(self) -> DriftrecError:

@@ -1,36 +1,45 @@
 """What a trainer looks up in Kafka on behalf of a history, before it reads the topic in earnest."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing, suppress
 from itertools import islice
+from typing import Any
 
-from driftrec.archive import as_batch, read_archive
+from confluent_kafka import OFFSET_BEGINNING
+
 from driftrec.consumers.reader import with_times
-from driftrec.errors import RefusedError, UnavailableError
-from driftrec.events.batch import Batch, Kind, joined
+from driftrec.errors import UnavailableError
+from driftrec.events.batch import Batch, Kind, joined, numbers
 from driftrec.events.wire.decoder import Decoder
 from driftrec.kafka.cluster import Cluster
-from driftrec.kafka.scan import scan
+from driftrec.kafka.scan import UnreadableError, scan
 from driftrec.kafka.topics import control_topic
+from driftrec.loop.erasure import Tombstone
+from driftrec.loop.tombstones import digests
 from driftrec.state.history import has_kind
 
+_MESSAGES_AT_ONCE = 256
 _FIRST_EVENTS = 256
 """Of each partition."""
 
 
-def standing_erasures(cluster: Cluster, topic: str, decoder: Decoder) -> Batch:
-    """Those of the archive and the control topic."""
+def unread_erasures(
+    cluster: Cluster, topic: str, decoder: Decoder, check_stop: Callable[[], None]
+) -> list[Tombstone]:
+    """Those of the control topic."""
     control = control_topic(topic)
-    found = []
-    if cluster.facts(control):
-        for batch in _batches(cluster, control, 0, 0, decoder, Kind.ERASE):
-            if len(batch):
-                found.append(batch)
-    # Afterwards, so that none slips from the one to the other. A refusal is logged by `recover`.
-    with suppress(RefusedError):
-        archived = [e for e in read_archive(cluster, topic) if e.kind == Kind.ERASE and e.user]
-        found.append(as_batch(archived))
-    return joined(found)
+    if not cluster.facts(control):
+        return []
+    found: list[Tombstone] = []
+    messages = _readable(cluster, control, 0, OFFSET_BEGINNING)
+    while waiting := list(islice(messages, _MESSAGES_AT_ONCE)):
+        check_stop()
+        while waiting:
+            erasures = _take_events(waiting, decoder, Kind.ERASE)
+            if len(erasures):
+                times = numbers(erasures["timestamp"], 0).tolist()
+                found += zip(digests(erasures["user"]).tolist(), times, strict=True)
+    return found
 
 
 def first_events(cluster: Cluster, topic: str, start: str | int, decoder: Decoder) -> Batch:
@@ -43,21 +52,29 @@ def first_events(cluster: Cluster, topic: str, start: str | int, decoder: Decode
         offsets = cluster.offsets(name, range(facts.partitions), at) if facts else []
         for partition, offset in enumerate(offsets):
             wanted = _FIRST_EVENTS
-            with closing(_batches(cluster, name, partition, offset, decoder, Kind.RATING)) as read:
-                for batch in islice(read, _FIRST_EVENTS):
-                    found.append(batch[:wanted])
-                    wanted -= len(batch)
-                    if wanted <= 0:
+            with closing(_readable(cluster, name, partition, offset)) as messages:
+                for message in islice(messages, _FIRST_EVENTS):
+                    events = _take_events([message], decoder, Kind.RATING)[:wanted]
+                    found.append(events)
+                    wanted -= len(events)
+                    if not wanted:
                         break
     return joined(found)
 
 
-def _batches(
-    cluster: Cluster, topic: str, partition: int, offset: int, decoder: Decoder, kind: Kind
-) -> Generator[Batch, None, None]:
-    """Each message's good events of this kind."""
-    for message in scan(cluster, topic, offset, partition):
-        decoded = decoder.decode([message.value()], [message])
-        wanted = has_kind(decoded.interpreted, kind)
-        wanted[list(decoded.faults)] = False
-        yield with_times(decoded.batch, [message], decoded.counts).filter(wanted)
+def _readable(
+    cluster: Cluster, topic: str, partition: int, offset: int
+) -> Generator[Any, None, None]:
+    """Its messages up to any that cannot be unpacked. The trainer's reader deals with those."""
+    with suppress(UnreadableError):
+        yield from scan(cluster, topic, offset, partition)
+
+
+def _take_events(waiting: list[Any], decoder: Decoder, kind: Kind) -> Batch:
+    """Takes messages from the start of `waiting`, and returns their good events of this kind."""
+    decoded = decoder.decode([message.value() for message in waiting], waiting)
+    batch = with_times(decoded.batch, waiting[: len(decoded.counts)], decoded.counts)
+    del waiting[: len(decoded.counts)]
+    wanted = has_kind(decoded.interpreted, kind)
+    wanted[list(decoded.faults)] = False
+    return batch.filter(wanted)

@@ -18,12 +18,13 @@ from driftrec.consumers.horizons import Horizons
 from driftrec.consumers.merge import Partition, Run, take_in_time_order
 from driftrec.consumers.partitions import Assignment, ReadOptions
 from driftrec.consumers.rejects import RejectWatch, place_of
-from driftrec.consumers.unreadable import UNREADABLE, unreadable_offsets
+from driftrec.consumers.unreadable import unreadable_offsets
 from driftrec.errors import DriftrecError, UnavailableError
 from driftrec.events.batch import NO_EVENTS, Batch, Kind, numbers, with_column
 from driftrec.events.validity import mark_bad_details
 from driftrec.events.wire.decoder import Decoded, Decoder, Unreadable
 from driftrec.kafka.cluster import Cluster
+from driftrec.kafka.scan import UNREADABLE
 from driftrec.settings import Settings
 from driftrec.state.root import Offsets, Position, TopicProgress
 

@@ -16,7 +16,7 @@ from driftrec.consumers.checkpoints import Checkpointer
 from driftrec.consumers.history import HistoryFiles, HistorySource
 from driftrec.consumers.lag import watching_ends
 from driftrec.consumers.partitions import ControlTopicReplacedError
-from driftrec.consumers.previews import first_events, standing_erasures
+from driftrec.consumers.previews import first_events, unread_erasures
 from driftrec.consumers.reader import Polled, ReadOptions, TopicReader
 from driftrec.consumers.recovery import Recovery, recover
 from driftrec.consumers.status import RetryPolicy, StoppedError, TrainerStatus
@@ -219,11 +219,14 @@ class Trainer:
         retry = self._retries.retry
         where = self._cluster, self._topic
         files = HistoryFiles(source, state, self._retries.check_stop)
-        files.leave_out(retry("kafka", partial(standing_erasures, *where, self._decoder)))
         missed, offsets = self._recover(state)
         if not state.history.progress.has_begun:
             self._learn(state, files.catalogue, checkpointer)
         self._learn(state, missed, checkpointer)
+        erasures = partial(unread_erasures, *where, self._decoder, self._retries.check_stop)
+        if unread := state.loop.tombstones.missing(retry("kafka", erasures)):
+            state.loop.erase_again(unread)
+            checkpointer.note_learned(unread if state.history.progress.events else [])
         state.history.progress.has_begun = True
         self._show(state)
         polled = Polled(NO_EVENTS, offsets, caught_up=False)
@@ -243,12 +246,14 @@ class Trainer:
     def _learn(
         self, state: SavedState, batch: Batch, checkpointer: Checkpointer, is_checked: bool = False
     ) -> None:
-        if len(batch):
-            with self.status.batch_seconds.time():
-                unknown = state.history.overlap.unknown(batch, state.loop.meanings)
-                news = state.loop.process(unknown, details_checked=is_checked).news
-            checkpointer.note_learned(news.erasures)
-            self._tell(news)
+        if not len(batch):
+            return
+        loop = state.loop
+        with self.status.batch_seconds.time():
+            for part in state.history.overlap.unknown_parts(batch, loop.meanings, loop.logins):
+                news = loop.process(part, details_checked=is_checked).news
+                checkpointer.note_learned(news.erasures)
+                self._tell(news)
 
     def _consume(
         self, state: SavedState, reader: TopicReader, checkpointer: Checkpointer, until_idle: bool

@@ -4,12 +4,11 @@ from bisect import bisect_left
 from contextlib import closing
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, TopicPartition
+from confluent_kafka import Consumer, TopicPartition
 
 from driftrec.errors import UnavailableError
 from driftrec.kafka.cluster import TIMEOUT_SECONDS, Cluster
-
-UNREADABLE = (KafkaError._BAD_COMPRESSION, KafkaError._BAD_MSG)
+from driftrec.kafka.scan import UNREADABLE
 
 _REQUIRED = {
     "enable.auto.commit": False,

@@ -9,12 +9,18 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartiti
 from driftrec.errors import UnavailableError
 from driftrec.kafka.cluster import TIMEOUT_SECONDS, Cluster
 
+UNREADABLE = (KafkaError._BAD_COMPRESSION, KafkaError._BAD_MSG)
+
 _REQUIRED = {
     "enable.auto.commit": False,
     "enable.partition.eof": True,
     "auto.offset.reset": "earliest",
     "isolation.level": "read_committed",
 }
+
+
+class UnreadableError(UnavailableError):
+    """The client cannot unpack a record batch."""
 
 
 def scan(
@@ -30,5 +36,6 @@ def scan(
             elif error.code() == KafkaError._PARTITION_EOF:
                 return
             elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
-                raise UnavailableError(f"Cannot read {topic}: {error.str()}.")
+                kind = UnreadableError if error.code() in UNREADABLE else UnavailableError
+                raise kind(f"Cannot read {topic}: {error.str()}.")
     raise UnavailableError(f"Cannot read {topic}: no answer.")

@@ -1,6 +1,8 @@
 """What a state keeps of the files that it learned before its topic."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from driftrec.compute.jit import Array, formula, kernel
 from driftrec.events.batch import Batch, Kind, numbers, with_column
 from driftrec.events.meaning import Interpreted, Meanings
+from driftrec.loop.logins import Logins
 from driftrec.loop.seeded.prefix import entries_of
 from driftrec.tables.ids import fingerprints
 from driftrec.tables.rows import Rows
@@ -93,11 +96,15 @@ def _wipe_user(expected: _Expected, user: Any) -> None:
 
 
 @kernel
-def _match(expected: _Expected, events: Array, erases: Array, asked: Array, known: Array) -> None:
+def _wipe_users(expected: _Expected, users: Array) -> None:
+    for user in users:
+        _wipe_user(expected, user)
+
+
+@kernel
+def _match(expected: _Expected, events: Array, asked: Array, known: Array) -> None:
     for index, event in enumerate(events):
-        if erases[index]:
-            _wipe_user(expected, event.user)
-        elif asked[index]:
+        if asked[index]:
             place = _find(expected, event, 0)
             if place == _NOWHERE and expected.slack:
                 place = _find(expected, event, expected.slack)
@@ -143,8 +150,26 @@ class Overlap(Stateful):
         self.matching = matching
         self._hold(traces[np.lexsort([traces[field] for field in ("time", "mark", "user")])])
 
+    def unknown_parts(self, batch: Batch, meanings: Meanings, logins: Logins) -> Iterator[Batch]:
+        """What is new in the batch. Each part must be learned before the next is asked for.
+
+        An erasure makes the events of its user, and of their visitors, new again.
+        """
+        if not len(self):
+            yield batch
+            return
+        erases = has_kind(meanings.interpret(batch), Kind.ERASE)
+        cuts = 1 + np.flatnonzero(erases[1:] != erases[:-1])
+        for start, stop in pairwise([0, *cuts.tolist(), len(batch)]):
+            part = batch[start:stop]
+            if erases[start]:
+                users = fingerprints(part["user"].fill_null("")).tolist()
+                visitors = [visitor for user in users for visitor in logins.visitors_of(user)]
+                _wipe_users(self._expected(), np.array(users + visitors, np.uint64))
+            yield self.unknown(part, meanings)
+
     def unknown(self, batch: Batch, meanings: Meanings) -> Batch:
-        """Without the events that the files had. An erasure makes its user's events new again."""
+        """Without the events that the files had."""
         if not len(self) or not len(batch):
             return batch
         matching = self.matching
@@ -156,7 +181,7 @@ class Overlap(Stateful):
         is_due = matching.later + is_later.cumsum() - is_later < _MOST_LATER
         asked = is_event & is_due & ~is_later
         known = np.zeros(len(batch), np.bool_)
-        _match(self._expected(), traces, has_kind(events, Kind.ERASE), asked, known)
+        _match(self._expected(), traces, asked, known)
         skipped = matching.skipped + known.cumsum()
         is_due &= skipped - known < len(self)
         matching.skipped = int(skipped[-1])

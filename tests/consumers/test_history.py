@@ -22,6 +22,7 @@ from driftrec.events.details import Details, detail_events
 from driftrec.events.meaning import USUAL
 from driftrec.events.wire import arrow
 from driftrec.kafka.topics import control_topic
+from driftrec.loop.logins import Logins
 from driftrec.loop.prequential import Loop
 from driftrec.producers.control import ControlWriter
 from driftrec.queries.queries import Queries
@@ -196,13 +197,32 @@ def test_erasures_and_hides_in_kafka_apply_to_the_files(
 
     saved = learn_here(files(events[:3900]), never_learns_the_erased)
     users = events["user"].to_pylist()
-    left_out = users[:2000].count("user-1") + users[:3900].count("user-2")
+    left_out = users[:2000].count("user-1") + users.count("user-2")
     assert saved.loop.counts.events == 4000 - left_out
     assert saved.loop.counts.erasures == 2
     assert (saved.loop.users.row_of("user-1") >= 0, saved.loop.users.row_of("user-2")) == (True, -1)
     assert Queries(saved.loop).item("3").hidden
     fingerprint = fingerprints(pa.array(["user-2"])).tobytes()
     assert not any(b"user-2" in blob or fingerprint in blob for blob in stored(state).values())
+
+
+@pytest.mark.parametrize("erased", ["before the history", "during the overlap"])
+def test_an_erased_account_takes_its_visitor_out_of_the_files_and_the_overlap(
+    cluster, topic, send, files, learn_here, state, erased
+):
+    times = 1000 * (START + np.arange(4))
+    users = [None, "ann", "bob", "bob"]
+    events = make_batch(users, ["i"] * 4, None, times, visitors=["cookie", "cookie", None, None])
+    table = events.rename_columns({"visitor": "session_id"})
+    path = files(table, ["user", "item", "timestamp", "session_id"])
+    send([arrow.encode(events[3:])])
+    if erased == "during the overlap":
+        assert len(learn_here(path).history.overlap) == 4
+    ControlWriter(cluster, topic).write(control_events(Kind.ERASE, ["ann"]))
+    saved = learn_here(path)
+    assert (saved.history.progress.events, len(saved.loop.users)) == (4, 1)
+    left = fingerprints(pa.array(["cookie"])).tobytes()
+    assert not any(b"cookie" in blob or left in blob for blob in stored(state).values())
 
 
 EVENTS = st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("xy"), st.integers(0, 39)))
@@ -236,7 +256,8 @@ def test_each_filed_event_stands_for_one_of_the_topic_in_any_batches(filed, sent
         overlap = Overlap()
         overlap.expect(traces_of(as_batch(filed)), Matching(end=30, tick=10))
         parts = [as_batch(sent[at : at + size]) for at in range(0, len(sent), size)]
-        assert joined([overlap.unknown(part, USUAL) for part in parts]) == as_batch(expected)
+        new = [each for part in parts for each in overlap.unknown_parts(part, USUAL, Logins())]
+        assert joined(new) == as_batch(expected)
         return digest(overlap)
 
     with pytest.MonkeyPatch.context() as patch:
