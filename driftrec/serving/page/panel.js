@@ -120,8 +120,10 @@ export function updatePanel(latest) {
   status = latest;
   rows.setStatus(status);
   foundRows.setStatus(status);
+  if (!status) return;
+  byId("read-only").hidden = status.kafka_reachable !== null;
   if (isBack) followPerson();
-  if (status) updateCategories();
+  updateCategories();
 }
 
 people.addEventListener("change", followPerson);

@@ -71,7 +71,7 @@ export class Rows {
 
   #button(item, rating) {
     const onclick = (event) => {
-      if (this.#obstacle) say(this.#obstacle, { isProblem: true });
+      if (this.#obstacle) say(this.#obstacle);
       else if (event.detail <= 1) rate(this.#rows.get(item).entry, rating);
     };
     return element("button", { onclick }, labelOf(rating));

@@ -5,10 +5,12 @@ import { byId, setText } from "./dom.js";
 import { Rows } from "./rows.js";
 
 const LENGTH = 5;
+const PERIOD_MS = 3000;
 
 const field = byId("search");
 export const foundRows = new Rows(byId("found"));
 let isSearching = false;
+let shownText = "";
 
 async function find(text) {
   if (!text) return { items: [], message: "" };
@@ -20,6 +22,12 @@ async function find(text) {
   }
 }
 
+/** The same search keeps its order, so that no row moves from under a finger. */
+function inShownOrder(items) {
+  const placeOf = ({ item }) => [...foundRows.items, item].indexOf(item);
+  return items.toSorted((one, other) => placeOf(one) - placeOf(other));
+}
+
 /** One request at a time, so that fast typing does not queue searches of a large catalogue. */
 async function search() {
   if (isSearching) return;
@@ -27,8 +35,11 @@ async function search() {
   isSearching = true;
   const { items, message } = await find(text).finally(() => (isSearching = false));
   if (text !== field.value.trim()) return search();
-  foundRows.show(items);
+  foundRows.show(text === shownText ? inShownOrder(items) : items);
+  shownText = text;
   setText(byId("found-message"), message);
 }
 
 field.oninput = search;
+// Titles and categories may change while they are shown.
+setInterval(() => document.hidden || search(), PERIOD_MS);

@@ -67,6 +67,7 @@ def test_charts_show_the_error_with_its_drifts_and_tuning(visit, tmp_path):
         assert marks == [decision.at for decision in loop.decisions]
         expect(page.locator("#recall-chart")).to_be_hidden()
         expect(page.locator("#list button").first).to_be_disabled()
+        expect(page.locator("#read-only")).to_be_visible()
 
 
 def test_nothing_overflows_or_is_cut_on_a_phone_or_a_desktop(visit, half_stars):

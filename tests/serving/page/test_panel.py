@@ -83,6 +83,9 @@ def test_a_guest_finds_and_rates_a_genre_gets_more_of_it_and_is_kept(page, clien
     horror = [102, 106, 110, 114, 118]
     for number in horror:
         find_and_rate(page, f"{number} FÍLM", f"Film {number}", 5)
+    describe = {"items": [{"item": "i118", "title": "Film 118, recut"}]}
+    client.post("/v1/items", json=describe).raise_for_status()
+    expect(page.locator("#found .name")).to_have_text(["Film 118, recut"])
     expect(page.locator("#taste")).to_have_text("and like mostly Horror")
     eventually(lambda: len(client.ask("users", user=guest)["recent"]) == 5)
     page.reload()
