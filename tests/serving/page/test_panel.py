@@ -8,10 +8,11 @@ from playwright.sync_api import expect
 from driftrec.events.batch import joined
 from driftrec.kafka.cluster import Cluster
 from driftrec.producers.control import ControlWriter
+from driftrec.sources import open_source
 from driftrec.store.blobs import open_blobs
 from infra.services.commands import eventually
 from tests.serving.page.steps import amend, find_and_rate
-from tests.support.servers import GENRES, Writer, served, tastes, titles, training
+from tests.support.servers import GENRES, Writer, served, settings_with, tastes, titles, training
 
 
 @pytest.fixture(scope="module")
@@ -229,3 +230,26 @@ def test_a_rated_item_leaves_a_list_that_keeps_no_seen_items(visit, cluster, top
         expect(listed(page, title)).to_have_count(0)
         expect(page.locator("#list li")).to_have_count(10)
         assert client.ask("recommendations")["items"][0]["title"] == title
+
+
+def test_five_childrens_films_give_mostly_childrens_films(
+    visit, cluster, topic, tmp_path, data_dir
+):
+    films = open_source(data_dir / "ml-100k", settings_with())
+    cluster.ensure_topic(topic)
+    ControlWriter(cluster, topic).write(joined([films.catalogue, *films]))
+    with (
+        training(open_blobs(tmp_path), cluster, topic),
+        served(open_blobs(tmp_path), cluster, topic) as client,
+        visit(client) as page,
+    ):
+        expect(page.locator("#events")).to_have_text("100,000")
+        find_and_rate(page, "toy story", "Toy Story (1995)", 5)
+        find_and_rate(page, "the lion king", "Lion King, The (1994)", 5)
+        find_and_rate(page, "aladdin", "Aladdin (1992)", 5)
+        find_and_rate(page, "beauty beast", "Beauty and the Beast (1991)", 5)
+        find_and_rate(page, "cinderella", "Cinderella (1950)", 5)
+        expect(page.locator("#events")).to_have_text("100,005")
+        page.reload()
+        expect(page.locator("#list li")).to_have_count(10)
+        assert page.locator("#list .about", has_text="Children's").count() > 5
