@@ -11,6 +11,7 @@ ensure_cache()
 __all__ = [
     "DriftrecError",
     "Predicted",
+    "Reason",
     "Recommendations",
     "Recommender",
     "Report",
@@ -23,13 +24,14 @@ if TYPE_CHECKING:
     from driftrec.evaluation.run import evaluate
     from driftrec.loop.rating import Predicted
     from driftrec.loop.report import Report
-    from driftrec.queries.answers import Recommendations, ScoredItem
+    from driftrec.queries.answers import Reason, Recommendations, ScoredItem
     from driftrec.queries.status import Status
     from driftrec.recommender import Recommender
 else:
     # Imported on first use, so that the command line starts without numba and Arrow.
     _HOMES = {
         "Predicted": "loop.rating",
+        "Reason": "queries.answers",
         "Recommendations": "queries.answers",
         "Recommender": "recommender",
         "Report": "loop.report",

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -82,34 +82,55 @@ class Recommender:
         candidates: Collection[Id] | None = None,
         categories: Collection[str] = (),
         min_rating: float | None = None,
-        repeats: bool | None = None,
+        repeats: bool | Literal["only"] | None = None,
+        where: Mapping[str, Any] | None = None,
+        max_per: Mapping[str, int] | None = None,
+        offset: int = 0,
     ) -> Recommendations:
         """The best `n` items for a user, for a visitor's recent items, or else what is trending.
 
         Args:
             recent: items that the visitor has just had, oldest first.
             exclude: items to leave out.
-            candidates: rank only these items.
+            candidates: rank only these items. Unknown ones come last.
             categories: an item must have one of these.
             min_rating: the least predicted rating.
-            repeats: whether seen items may be listed. By default `ranking.repeats` decides.
+            repeats: whether seen items may be listed, or "only" for those alone. By default
+                `ranking.repeats` decides.
+            where: tests of attributes, such as `{"price": {"lte": 5}, "region": "DE"}`.
+            max_per: the most items for each value of an attribute, such as `{"brand": 2}`.
+            offset: places to skip.
         """
         with self._lock:
             return self._queries.recommend(
-                user, n, recent, exclude, candidates, categories, min_rating, repeats
+                user=user,
+                n=n,
+                recent=recent,
+                exclude=exclude,
+                candidates=candidates,
+                categories=categories,
+                min_rating=min_rating,
+                repeats=repeats,
+                where=where,
+                max_per=max_per,
+                offset=offset,
             )
 
     def similar(
         self,
         item: Id,
         n: int = 10,
+        kind: Literal["alike", "together"] = "alike",
         *,
         exclude: Collection[Id] = (),
         categories: Collection[str] = (),
+        where: Mapping[str, Any] | None = None,
+        max_per: Mapping[str, int] | None = None,
+        offset: int = 0,
     ) -> list[ScoredItem]:
-        """Items that are chosen by the same people. Empty for an unknown item."""
+        """Items that are alike, or bought together with it. Empty for an unknown item."""
         with self._lock:
-            return self._queries.similar(item, n, exclude, categories)
+            return self._queries.similar(item, n, exclude, categories, kind, where, max_per, offset)
 
     def status(self) -> Status:
         with self._lock:

@@ -109,6 +109,9 @@ class Expiry(Stateful):
     def see_users(self, rows: Array) -> None:
         self._users.see(rows)
 
+    def see_items(self, rows: Array) -> None:
+        self._items.see(rows)
+
     def see(self, events: Events) -> None:
         if self.enabled:
             self._users.see(events.users)

@@ -31,7 +31,7 @@ from driftrec.models.events import NO_TIME, Events
 from driftrec.models.ranking.merging import merge_users
 from driftrec.models.space import Hyperparameters
 from driftrec.nesting import flattened
-from driftrec.tables.ids import IdTable
+from driftrec.tables.ids import UNKNOWN, IdTable
 from driftrec.tables.stored import Stateful, stored
 from driftrec.tuner.drift import DriftDetector
 from driftrec.tuner.tuner import STEP, Decision, Tuner
@@ -163,6 +163,11 @@ class Loop(Stateful):
             "seed_events": self.prefix.expected if self.prefix else 0,
         }
 
+    @property
+    def known_items(self) -> int:
+        """Those that have had an event."""
+        return len(self.items) - (self.ranking.ranker.trends.only_described if self.ranking else 0)
+
     def process(self, batch: Batch, details_checked: bool = False) -> Processed:
         self._news = News()
         batch, actions, passed_over = self.meanings.interpret(batch)
@@ -184,7 +189,7 @@ class Loop(Stateful):
                 self._news.erasures += erasure.erase(self, batch[part])
                 self.counts.erasures += int(part.stop - part.start)
             elif kind not in (Kind.RATING, Kind.MERGE):
-                self.catalogue.write(batch[part], self.items.find(batch[part]["item"]))
+                self._write_items(batch[part], Kind(kind))
             else:
                 if self.prefix:
                     self.prefix.skip(batch[part], wanted[part], seen[part])
@@ -216,6 +221,16 @@ class Loop(Stateful):
                 self.prefix.erase(self.users.text(users))
             self.users.release(users)
             self.items.release(items)
+
+    def _write_items(self, batch: Batch, kind: Kind) -> None:
+        """The ranker can list a described item, so there it gets a row before its first event."""
+        adds = self.ranking and kind == Kind.DETAILS
+        rows = self.items.add(batch["item"]) if adds else self.items.find(batch["item"])
+        self.catalogue.write(batch, rows)
+        rows = rows[rows != UNKNOWN]
+        if self.ranking and kind != Kind.HIDE and len(rows):
+            self.ranking.ranker.take_in(rows, kind == Kind.UNHIDE, self.counts.events)
+            self._expiry.see_items(rows)
 
     def _merge(self, visitor: int, account: int) -> None:
         if self.rating:

@@ -100,8 +100,9 @@ class ResumableSender(Sender):
 
 
 def _hash(event: Batch) -> str:
-    untyped = with_column(event, "type", [None])  # a bookmark may be older than types
-    return hashlib.sha256(to_json(untyped)[0]).hexdigest()[:16]
+    for name in ("type", "visitor"):  # a bookmark may be older than these
+        event = with_column(event, name, [None])
+    return hashlib.sha256(to_json(event)[0]).hexdigest()[:16]
 
 
 def _from_event(source: Source, start: int) -> Iterator[Batch]:

@@ -4,21 +4,37 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from driftrec.events.attributes import Attribute
+from driftrec.models.ranking.reasons import Source
 
 Strategy = Literal["personal", "recent_items", "trending"]
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
 
 
 @dataclass(slots=True)
+class Reason:
+    """Why an item is listed: its main source, and the item that led to it if there is one."""
+
+    source: Source
+    item: str | None = None
+    title: str | None = None
+
+
+@dataclass(slots=True)
 class ScoredItem:
+    """One place of a list."""
+
     item: str
     score: float
     title: str | None
     categories: tuple[str, ...]
+    reason: Reason | None = None
+    """It is withheld from the read token where it would show a user's history."""
 
 
 @dataclass(slots=True)
 class Recommendations:
+    """A list, and what it goes by."""
+
     items: list[ScoredItem]
     """Best first."""
     strategy: Strategy

@@ -25,8 +25,10 @@ _ITEM_FIELDS = {
     "categories": pa.list_(pa.string()),
 }
 """Those of `ScoredItem`."""
+_REASON_FIELDS = {"reason": "source", "reason_item": "item", "reason_title": "title"}
 _LIST_SCHEMA = pa.schema(
     {"user": pa.string(), "rank": pa.int32(), **_ITEM_FIELDS, "strategy": pa.string()}
+    | dict.fromkeys(_REASON_FIELDS, pa.string())
 )
 
 
@@ -108,5 +110,7 @@ def _lists(queries: Queries, n: int, advance: Callable[[int], None]) -> Iterator
             columns["strategy"] += [answer.strategy] * len(answer.items)
             for name in _ITEM_FIELDS:
                 columns[name] += [getattr(item, name) for item in answer.items]
+            for name, field in _REASON_FIELDS.items():
+                columns[name] += [getattr(item.reason, field) for item in answer.items]
             advance(1)
         yield pa.record_batch(columns, schema=_LIST_SCHEMA)

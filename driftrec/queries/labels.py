@@ -76,7 +76,7 @@ class Labels:
     def item(self, id_: str) -> Item:
         entry = self._catalogue.ids.row_of(id_)
         hidden = entry != UNKNOWN and bool(self._catalogue.entries.values["hidden"][entry])
-        known = self._loop.items.row_of(id_) != UNKNOWN
+        known = self._has_events(self._loop.items.row_of(id_))
         return Item(id_, *self._details(entry), hidden, known, self._catalogue.attributes.of(entry))
 
     def hidden(self, n: int | None, after: str | None) -> HiddenItems:
@@ -86,10 +86,10 @@ class Labels:
         start = bisect_right(self._hidden, after, key=lambda id_: id_.as_py()) if after else 0
         return HiddenItems(self._hidden[start:][:n].to_pylist(), len(self._hidden))
 
-    def category_numbers(self, names: Collection[str]) -> Array:
-        """For `Rules`. If no item has any of them, that is one number which matches nothing."""
-        rows = rows_of(self._catalogue.categories, names)
-        return np.sort(rows + 1) if len(rows) else np.array([UNKNOWN], np.int32)
+    def _has_events(self, row: int) -> bool:
+        if row == UNKNOWN or not self._loop.ranking:
+            return row != UNKNOWN
+        return not self._loop.ranking.ranker.trends.count_only_described(np.array([row]))
 
     def _details(self, entry: int) -> tuple[str | None, tuple[str, ...]]:
         if entry == UNKNOWN:

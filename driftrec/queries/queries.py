@@ -1,7 +1,8 @@
 """The questions that the HTTP API and the Python API ask of a loop. None changes it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import partial
+from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +13,15 @@ from driftrec.loop.prequential import Loop
 from driftrec.loop.rating import Predicted, RatingTask
 from driftrec.models.ranking.rules import NO_ROWS
 from driftrec.models.ranking.shortlist import MOST_ITEMS
-from driftrec.queries.answers import HiddenItems, Item, Recommendations, ScoredItem, Strategy, User
-from driftrec.queries.labels import Id, Labels, as_text, rows_of
-from driftrec.queries.scorers import Ordering, Request, Scorer, make_scorer, predict
+from driftrec.queries.answers import HiddenItems, Item, Recommendations, ScoredItem, User
+from driftrec.queries.by_ranker import ByRanker
+from driftrec.queries.filters import warm_up_filters
+from driftrec.queries.labels import Id, Labels, as_text
+from driftrec.queries.listing import Kind, Listing, Page
+from driftrec.queries.scorers import ByRatings, Repeats, Scorer, predict
 from driftrec.tables.ids import UNKNOWN
 
-_GROWTH = 8
-_LONGEST_STEP = 4096
+_SPARE_DRAWS = 8
 _SHOWN_RECENT = 16
 
 
@@ -26,13 +29,17 @@ class Queries:
     """Answers from one loop, for one thread at a time."""
 
     def __init__(self, loop: Loop) -> None:
-        self.loop, self._labels = loop, Labels(loop)
-        self._scorer, self._is_stale = make_scorer(loop), True
+        self.loop = loop
+        self._labels = Labels(loop)
+        self._scorer = _make_scorer(loop)
+        self._listing = Listing(loop, self._scorer, self._labels)
+        self._is_stale = True
 
     def refresh(self) -> None:
         """Call this whenever the loop has changed. The work is left to `catch_up`."""
         self._is_stale = True
         self._labels.refresh()
+        self._listing.pools.refresh()
 
     def catch_up(self) -> Scorer:
         if self._is_stale:
@@ -49,39 +56,36 @@ class Queries:
         candidates: Collection[Id] | None = None,
         categories: Collection[str] = (),
         min_rating: float | None = None,
-        repeats: bool | None = None,
+        repeats: Repeats = None,
+        where: Mapping[str, Any] | None = None,
+        max_per: Mapping[str, int] | None = None,
+        offset: int = 0,
     ) -> Recommendations:
-        loop = self.loop
-        scorer = self.catch_up()
-        if repeats is False and not loop.ranking and user is not None:
+        if repeats not in (None, True, False, "only"):
+            raise DriftrecError('repeats must be true, false or "only".')
+        if repeats is False and not self.loop.ranking and user is not None:
             raise DriftrecError("A state of task=rating keeps no seen items. Give exclusions.")
-        request = Request(
-            user=UNKNOWN if user is None else loop.users.row_of(as_text(user)),
-            recent=self._liked_rows(recent),
-            candidates=None if candidates is None else np.unique(self._liked_rows(candidates)),
-            excluded=self._liked_rows(exclude),
-            categories=self._category_numbers(categories),
-            repeats=repeats,
-        )
-        ordering = scorer.ordering(request)
-        if min_rating is not None:
-            ordering = partial(self._best_rated, ordering, request.user, min_rating)
-        strategy: Strategy = "recent_items" if len(request.recent) else "trending"
-        if scorer.knows(request.user):
-            strategy = "personal"
-        return Recommendations(self._labelled(ordering, n), strategy)
+        keeps = None if min_rating is None else partial(self._reach, self._rating(), min_rating)
+        page = Page(n, offset, exclude, categories, where, max_per)
+        self.catch_up()
+        return self._listing.recommend(user, recent, candidates, repeats, keeps, page)
 
     def similar(
-        self, item: Id, n: int = 10, exclude: Collection[Id] = (), categories: Collection[str] = ()
+        self,
+        item: Id,
+        n: int = 10,
+        exclude: Collection[Id] = (),
+        categories: Collection[str] = (),
+        kind: Kind = "alike",
+        where: Mapping[str, Any] | None = None,
+        max_per: Mapping[str, int] | None = None,
+        offset: int = 0,
     ) -> list[ScoredItem]:
-        scorer = self.catch_up()
-        own = self._liked_rows([item])
-        request = Request(
-            candidates=None if len(own) else NO_ROWS,
-            excluded=np.concatenate([own, self._liked_rows(exclude)]),
-            categories=self._category_numbers(categories),
-        )
-        return self._labelled(scorer.alike(own, request), n)
+        if kind not in get_args(Kind):
+            raise DriftrecError('kind must be "alike" or "together".')
+        page = Page(n, offset, exclude, categories, where, max_per)
+        self.catch_up()
+        return self._listing.similar(item, kind, page)
 
     def predict(self, users: pa.StringArray, items: pa.StringArray) -> Predicted:
         loop = self.loop
@@ -106,18 +110,19 @@ class Queries:
     def some_users(self, n: int) -> list[str]:
         """Up to `n`, at random."""
         users = self.loop.users
-        count = min(_GROWTH * n, users.row_count)
+        count = min(_SPARE_DRAWS * n, users.row_count)
         rows = np.random.default_rng().choice(users.row_count, count, replace=False)
         return users.text(rows[users.in_use(rows)][:n]).to_pylist()
 
     def warm_up(self) -> None:
         """Load the kernels, so that no request waits for them."""
-        loop, unseen = self.loop, np.array([UNKNOWN], np.int32)
-        for user in self.some_users(1) or [""]:
-            self.recommend(user, candidates=[user])
-            self.recommend(user, n=MOST_ITEMS + 1)
-            self.similar(user)
+        loop = self.loop
+        self.recommend(candidates=[""])
+        self.recommend(n=MOST_ITEMS + 1)
+        self.catch_up().warm_up()
+        warm_up_filters()
         if loop.rating:
+            unseen = np.array([UNKNOWN], np.int32)
             predict(loop.rating, unseen, unseen, loop.counts.events)
 
     def _rating(self) -> RatingTask:
@@ -127,32 +132,13 @@ class Queries:
             raise DriftrecError("No event has had a rating yet, so none can be predicted.")
         return self.loop.rating
 
-    def _liked_rows(self, items: Collection[Id]) -> Array:
-        return self._scorer.liked(rows_of(self.loop.items, items)) if len(items) else NO_ROWS
+    def _reach(self, rating: RatingTask, least: float, user: int, items: Array) -> Array:
+        users = np.full_like(items, user)
+        return predict(rating, users, items, self.loop.counts.events).rating >= least
 
-    def _category_numbers(self, categories: Collection[str]) -> Array:
-        return self._labels.category_numbers(categories) if len(categories) else NO_ROWS
 
-    def _best_rated(
-        self, ordering: Ordering, user: int, least: float, n: int
-    ) -> tuple[Array, Array]:
-        """Ratings cost more than scores, so it predicts only as far down the list as it must."""
-        rating = self._rating()
-        length = _GROWTH * n
-        while True:
-            rows, scores = ordering(length)
-            predicted = predict(rating, np.full_like(rows, user), rows, self.loop.counts.events)
-            kept = np.flatnonzero(predicted.rating >= least)[:n]
-            if len(kept) == n or len(rows) < length:
-                return rows[kept], scores[kept]
-            length = _GROWTH * length if length < _LONGEST_STEP else self.loop.items.row_count + 1
-
-    def _labelled(self, ordering: Ordering, n: int) -> list[ScoredItem]:
-        if n < 1:
-            raise DriftrecError("n must be at least 1.")
-        rows, scores = ordering(n)
-        labels = map(self._labels.of, rows.tolist())
-        return [
-            ScoredItem(item, score, title, categories)
-            for (item, title, categories), score in zip(labels, scores.tolist(), strict=True)
-        ]
+def _make_scorer(loop: Loop) -> Scorer:
+    if loop.ranking:
+        return ByRanker(loop, loop.ranking)
+    assert loop.rating
+    return ByRatings(loop, loop.rating)

@@ -1,32 +1,31 @@
-"""How items are ordered: by the ranker, or by the rating learner in a state that has no ranker."""
+"""What orders items for a request, and how a state without a ranker does so."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from driftrec.compute.jit import Array
 from driftrec.compute.lanes import padded
+from driftrec.errors import DriftrecError
 from driftrec.loop.prequential import Loop
-from driftrec.loop.ranking import RankingTask
 from driftrec.loop.rating import Predicted, RatingTask
 from driftrec.models.head import COUNT, HEAD
 from driftrec.models.learner import AnyLearner
 from driftrec.models.ranking.embedding.examples import CONTEXT
-from driftrec.models.ranking.embedding.quantised import QuantisedIndex, score_exactly
 from driftrec.models.ranking.likeness import score_likeness
-from driftrec.models.ranking.lists import make_list
-from driftrec.models.ranking.rules import NO_ROWS, Offer, Rules
+from driftrec.models.ranking.reasons import Source
+from driftrec.models.ranking.rules import NO_FILTER, NO_ROWS, Offer, Rules, mark_offered
 from driftrec.models.ranking.seen import PAIR
-from driftrec.models.ranking.selection import best_first, in_order
-from driftrec.models.ranking.shortlist import MOST_ITEMS
+from driftrec.models.ranking.selection import best_first
 from driftrec.tables.rows import VOID, Rows
 
 _PAIRS_AT_ONCE = 16_384
 _NO_PAIRS = np.empty(0, PAIR)
 
+Repeats = bool | Literal["only"] | None
 Ordering = Callable[[int], tuple[Array, Array]]
 """Gives that many item rows with their scores, best first."""
 
@@ -47,11 +46,20 @@ class Request(NamedTuple):
 
     user: int = VOID
     recent: Array = NO_ROWS
-    """Oldest first."""
+    """Oldest first. They must be `offered`, as must the candidates."""
     candidates: Array | None = None
     excluded: Array = NO_ROWS
-    categories: Array = NO_ROWS
-    repeats: bool | None = None
+    passing: Array = NO_FILTER
+    pool: Array | None = None
+    """All the rows that pass, if they are few."""
+    repeats: Repeats = None
+
+
+class Cause(NamedTuple):
+    """The source of a listed item, and the row of the item that led to it, or `VOID`."""
+
+    source: Source
+    item: int = VOID
 
 
 class Scorer(ABC):
@@ -69,20 +77,34 @@ class Scorer(ABC):
         self._numbers.append(np.arange(self._numbers.size, items))
         self._all_rows = self._numbers.used[:items]
 
-    def liked(self, items: Array) -> Array:
-        """Those of these rows that someone has liked."""
-        items = items[items < len(self.offer.likes)]
-        return items[self.offer.likes[items] > 0]
+    @property
+    def item_rows(self) -> int:
+        return self._learner.items.size
+
+    def is_offered(self, items: Array) -> Array:
+        """Whether each of these rows is liked or described, so that it can be scored."""
+        flags = np.empty(len(items), np.bool_)
+        mark_offered(self.offer, items, flags)
+        return flags & (items < self.item_rows)
 
     def alike(self, items: Array, request: Request) -> Ordering:
         """By how much each item is like `items` taken together."""
-        rows = self._all_rows if request.candidates is None else request.candidates
-        vectors = self._learner.items.used
-        size = padded(self._learner.settings.embedding_size)
-        direction = _unit(_unit(vectors[items, HEAD : HEAD + size]).sum(0))
-        scores = np.empty(len(rows), np.float32)
-        score_likeness(vectors, direction, rows, scores)
-        return partial(best_first, rows, scores, self._rules(request), NO_ROWS)
+        rows = self._rows_for(request)
+        return partial(best_first, rows, self._likeness(items, rows), self.rules(request), NO_ROWS)
+
+    def warm_up(self) -> None:
+        """Load the kernels that a list of an empty model would not."""
+        self.alike(NO_ROWS, Request(candidates=NO_ROWS))(1)
+
+    def cause_of_likeness(self, item: int) -> Cause:
+        return Cause("embedding", item)
+
+    def together(self, item: int, request: Request) -> Ordering:
+        raise DriftrecError("A state of task=rating keeps no baskets.")
+
+    def own_items(self, request: Request) -> Array:
+        """The rows of all that the user has had."""
+        raise DriftrecError("A state of task=rating keeps no seen items. Give candidates.")
 
     @abstractmethod
     def knows(self, user: int) -> bool:
@@ -90,110 +112,45 @@ class Scorer(ABC):
 
     @abstractmethod
     def ordering(self, request: Request) -> Ordering:
-        """It is valid until the next one is made. The request's recent items must be `liked`."""
+        """It is valid until the next one is made."""
 
     @abstractmethod
-    def _rules(self, request: Request) -> Rules: ...
+    def causes(self, request: Request, rows: Array) -> list[Cause]:
+        """For these rows of the request's ordering, which must be the last one made."""
+
+    @abstractmethod
+    def bars_recent(self, request: Request) -> bool: ...
+
+    @abstractmethod
+    def rules(self, request: Request) -> Rules: ...
+
+    def _rows_for(self, request: Request) -> Array:
+        if request.candidates is not None:
+            return request.candidates
+        return self._all_rows if request.pool is None else request.pool
+
+    def _likeness(self, items: Array, rows: Array) -> Array:
+        vectors = self._learner.items.used
+        size = padded(self._learner.settings.embedding_size)
+        direction = _unit(_unit(vectors[items, HEAD : HEAD + size]).sum(0))
+        scores = np.empty(len(rows), np.float32)
+        score_likeness(vectors, direction, rows, scores)
+        return scores
+
+    def _excluded(self, request: Request) -> Array:
+        recent = request.recent if len(request.recent) and self.bars_recent(request) else NO_ROWS
+        if not len(recent) and not len(request.excluded):
+            return NO_ROWS
+        return np.sort(np.concatenate([request.excluded, recent]))
 
 
 def _unit(vectors: Array) -> Array:
     return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + np.float32(1e-20))
 
 
-def _joined(one: Array, other: Array) -> Array:
-    return np.sort(np.concatenate([one, other])) if len(one) or len(other) else NO_ROWS
+class ByRatings(Scorer):
+    """The scorer of a state that has no ranker."""
 
-
-class _ByRanker(Scorer):
-    def __init__(self, loop: Loop, ranking: RankingTask) -> None:
-        super().__init__(loop, ranking.ranker.embedding)
-        self._ranking = ranking
-        self._ranker = ranking.ranker
-        self._index = QuantisedIndex()
-
-    def refresh(self) -> None:
-        super().refresh()
-        self.offer = self._ranker.offer()
-        self._tables = self._ranker.view()
-        scale = self._ranker.scale
-        self._liked_from = np.float32(scale["liked_from"])
-        self._is_opinion = bool(scale["is_opinion"])
-        self._is_index_stale = True
-
-    def knows(self, user: int) -> bool:
-        return len(self._ranker.profiles.histories.current(user)) > 0
-
-    def ordering(self, request: Request) -> Ordering:
-        rules = self._rules(request)
-        user = request.user if request.user < self._learner.users.size else VOID
-        if request.candidates is None:
-            rows, scores = self._shortlist(rules, user, request.recent, NO_ROWS)
-        else:
-            parts = [
-                self._shortlist(
-                    rules, user, request.recent, request.candidates[at : at + MOST_ITEMS]
-                )
-                for at in range(0, len(request.candidates), MOST_ITEMS)
-            ]
-            rows = np.concatenate([NO_ROWS, *(part[0] for part in parts)])
-            scores = np.concatenate([np.empty(0, np.float32), *(part[1] for part in parts)])
-        rows, scores = in_order(rows, scores)
-        # A seed's network has a say in the order, but it cannot read a request's recent items.
-        if self._ranking.member and not len(request.recent):
-            rows, scores = self._ranking.member.rerank(user, rows, scores)
-
-        def best(n: int) -> tuple[Array, Array]:
-            if n <= len(rows) or request.candidates is not None:
-                return rows[:n], scores[:n]
-            rest, rest_scores = self._best_of_the_rest(rules, n - len(rows))
-            if len(rows) and len(rest):
-                rest_scores += scores[-1] - rest_scores[0] - 1
-            return np.concatenate([rows, rest]), np.concatenate([scores, rest_scores])
-
-        return best
-
-    def _shortlist(
-        self, rules: Rules, user: int, recent: Array, candidates: Array
-    ) -> tuple[Array, Array]:
-        make_list(self._tables, rules, user, recent, candidates, self._loop.counts.events)
-        made = self._tables.shortlist
-        return made.items[: made.size[0]].copy(), made.scores[: made.size[0]].copy()
-
-    def _best_of_the_rest(self, rules: Rules, n: int) -> tuple[Array, Array]:
-        """Past the shortlist, the embedding alone orders the whole catalogue."""
-        if self._is_index_stale:
-            self._index.update(self._ranker.embedding)
-            self._is_index_stale = False
-        model = self._tables.embedding
-        listed = self._tables.shortlist.places
-        bounds = self._index.bounds(model)
-        rows, _ = best_first(self._all_rows, bounds, rules, listed, n)
-        if len(rows) == n:  # any item whose bound reaches these could yet beat them
-            rows = self._all_rows[bounds >= score_exactly(model, rows).min()]
-        return best_first(rows, score_exactly(model, rows), rules, listed, n)
-
-    def _rules(self, request: Request) -> Rules:
-        ranker = self._ranker
-        repeats = ranker.settings.repeats if request.repeats is None else request.repeats
-        bars_rated = repeats is not True and self._is_opinion
-        # Where most events are ratings, a request's recent items count as rated too.
-        is_mostly_rated = 2 * ranker.opinions.ratings > self._loop.counts.events
-        bars_recent = repeats is False or (bars_rated and is_mostly_rated)
-        excluded = _joined(request.excluded, request.recent if bars_recent else NO_ROWS)
-        had, pairs = ranker.profiles.seen.of(request.user)
-        return Rules(
-            self.offer,
-            had,
-            pairs,
-            self._liked_from,
-            repeats is False,
-            bars_rated,
-            excluded,
-            request.categories,
-        )
-
-
-class _ByRatings(Scorer):
     def __init__(self, loop: Loop, rating: RatingTask) -> None:
         super().__init__(loop, rating.learner)
         self._rating = rating
@@ -202,7 +159,8 @@ class _ByRatings(Scorer):
         super().refresh()
         catalogue = self._loop.catalogue
         counts = self._learner.items.used[:, COUNT]
-        self.offer = Offer(counts, catalogue.links.used, catalogue.entries.values)
+        is_described = np.broadcast_to(False, len(counts))
+        self.offer = Offer(counts, is_described, catalogue.links.used, catalogue.entries.values)
 
     def knows(self, user: int) -> bool:
         users = self._learner.users
@@ -212,32 +170,30 @@ class _ByRatings(Scorer):
         is_known = self.knows(request.user)
         if not is_known and len(request.recent):
             return self.alike(request.recent[-CONTEXT:], request)
-        rows = self._all_rows if request.candidates is None else request.candidates
+        rows = self._rows_for(request)
         scores = self.offer.likes[rows]
         if is_known:
             users = np.full_like(rows, request.user)
             scores = predict(self._rating, users, rows, self._loop.counts.events).rating
-        return partial(best_first, rows, scores, self._rules(request), NO_ROWS)
+        return partial(best_first, rows, scores, self.rules(request), NO_ROWS)
 
-    def _rules(self, request: Request) -> Rules:
-        repeats = (
-            self._loop.settings.ranking.repeats if request.repeats is None else request.repeats
-        )
-        excluded = _joined(request.excluded, NO_ROWS if repeats is True else request.recent)
+    def causes(self, request: Request, rows: Array) -> list[Cause]:
+        if self.knows(request.user):
+            return [Cause("rating")] * len(rows)
+        return [Cause("embedding" if len(request.recent) else "trends")] * len(rows)
+
+    def bars_recent(self, request: Request) -> bool:
+        default = self._loop.settings.ranking.repeats
+        return (default if request.repeats is None else request.repeats) is not True
+
+    def rules(self, request: Request) -> Rules:
         return Rules(
-            self.offer,
-            NO_ROWS,
-            _NO_PAIRS,
-            np.float32(0),
-            False,
-            False,
-            excluded,
-            request.categories,
+            offer=self.offer,
+            had=NO_ROWS,
+            pairs=_NO_PAIRS,
+            liked_from=np.float32(0),
+            bars_had=False,
+            bars_rated=False,
+            excluded=self._excluded(request),
+            passing=request.passing,
         )
-
-
-def make_scorer(loop: Loop) -> Scorer:
-    if loop.ranking:
-        return _ByRanker(loop, loop.ranking)
-    assert loop.rating
-    return _ByRatings(loop, loop.rating)

@@ -83,7 +83,7 @@ def make_status(loop: Loop) -> Status:
     known: dict[str, Any] = vars(make_report(loop)) | {
         "task": loop.settings.task,
         "users": len(loop.users),
-        "items": len(loop.items),
+        "items": loop.known_items,
         "rating_scale": (fit.low, fit.high) if fit and loop.scores.cumulative.ratings else None,
         "window_recall_at_20": hits.recall,
         "window_popular_recall_at_20": hits.popular_recall,

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import torch
 
 from driftrec.errors import DriftrecError
-from driftrec.events.batch import NO_EVENTS, Batch, has_types, joined, with_type_column
+from driftrec.events.batch import NO_EVENTS, Batch, joined, with_type_column, without_empty_columns
 from driftrec.models.neural.architecture import Architecture
 from driftrec.models.neural.histories import Histories
 from driftrec.models.neural.network import Network
@@ -81,15 +81,15 @@ def save_seed(seed: Seed, folder: Path) -> None:
     # The description goes first and comes back last, so that no reader meets a mixture.
     (folder / _DESCRIPTION).unlink(missing_ok=True)
     for name in ("history", "events"):
-        events = getattr(seed, name)
-        if not has_types(events):
-            events = events.drop_columns("type")
+        events = without_empty_columns(getattr(seed, name))
         with storage.replacing(folder / f"{name}.parquet") as file:
             pq.write_table(events, file, compression="zstd")
     (folder / _CATALOGUE).unlink(missing_ok=True)
     if len(seed.catalogue):
         with storage.replacing(folder / _CATALOGUE) as file:
-            pq.write_table(pa.table(seed.catalogue), file, compression="zstd")
+            pq.write_table(
+                without_empty_columns(pa.table(seed.catalogue)), file, compression="zstd"
+            )
     for name in ("users", "items"):
         ids = pa.table({"id": getattr(seed.vocabulary, name)})
         storage.write_table(folder / f"{name}.arrow", ids)

@@ -66,7 +66,7 @@ def read_routes(service: Service) -> APIRouter:
 
     @router.get("/similar", response_model=SimilarItems)
     async def similar(request: Annotated[SimilarRequest, Query()]) -> Response:
-        """Items that are chosen by the same people. None for an unknown item."""
+        """Items that are alike, or bought together with it. None for an unknown item."""
         return _json(SimilarItems(ask(Queries.similar, **vars(request))))
 
     @router.get("/items", response_model=Item)

@@ -1,13 +1,15 @@
 """The requests of the HTTP API with their limits, and the answers that only it has."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from driftrec.events.batch import MAX_ID_BYTES
 from driftrec.events.details import MAX_CATEGORIES
 from driftrec.queries.answers import ScoredItem
+from driftrec.queries.conditions import MaxPer, Where
+from driftrec.queries.listing import MAX_OFFSET, Kind
 from driftrec.queries.status import Status
 
 MAX_BODY_BYTES = 4 * 2**20
@@ -40,6 +42,9 @@ class _Listing(_Request):
     """Items to leave out."""
     categories: Many[Id] = []
     """An item must have one of these."""
+    where: Where | None = None
+    max_per: MaxPer | None = None
+    offset: int = Field(0, ge=0, le=MAX_OFFSET, description="Places to skip.")
 
 
 class RecommendationRequest(_Listing):
@@ -49,17 +54,18 @@ class RecommendationRequest(_Listing):
     recent: Many[Id] = []
     """Items that the visitor has just had, oldest first."""
     candidates: Many[Id] | None = None
-    """Rank only these items."""
+    """Rank only these items. Unknown ones come last."""
     min_rating: float | None = None
     """The least predicted rating."""
-    repeats: bool | None = None
-    """Whether seen items may be listed. By default the trainer's `ranking.repeats` decides."""
+    repeats: bool | Literal["only"] | None = None
+    """Whether seen items may be listed, or only those. By default `ranking.repeats` decides."""
 
 
 class SimilarRequest(_Listing):
-    """A request for the items that are most like one item."""
+    """A request for the items that are most like one item, or bought together with it."""
 
     item: Id
+    kind: Kind = "alike"
 
 
 class Pair(_Request):

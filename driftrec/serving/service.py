@@ -43,9 +43,13 @@ class Service(Collector):
         self._lists = {strategy: lists.labels(strategy) for strategy in STRATEGIES}
 
     def recommend(self, request: RecommendationRequest, has_read_token: bool) -> Recommendations:
-        if has_read_token and request.user is not None and request.repeats is not None:
+        is_guarded = has_read_token and request.user is not None
+        if is_guarded and request.repeats is not None:
             raise HTTPException(403, "With the read token, `repeats` would show a user's history.")
         answer = self.replica.ask(Queries.recommend, **vars(request))
+        if is_guarded:
+            for each in answer.items:
+                each.reason = None
         self._lists[answer.strategy].inc()
         return answer
 

@@ -21,7 +21,10 @@ _KEPT = (
 )
 """A trainer takes these from its state. The rest it takes from its command."""
 
-_CHANGEABLE = ("preset", "ranking.score_every", "ranking.liked_from", "ranking.repeats")
+_CHANGEABLE = (
+    *("preset", "ranking.score_every", "ranking.liked_from", "ranking.repeats"),
+    *("ranking.exploration", "ranking.near_copies"),
+)
 """Of those, the ones that a command may give another value."""
 
 

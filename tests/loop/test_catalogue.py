@@ -36,11 +36,11 @@ def hide(*items):
     return control_events(Kind.HIDE, items=items)
 
 
-def test_writes_about_items_are_not_events_and_add_no_item():
+def test_writes_about_items_are_not_events_and_make_no_item_known():
     loop = new_loop()
     loop.process(joined([describe({"a": Details("A", ["x"])}), hide("b")]))
     assert (loop.counts.events, loop.counts.rejected) == (0, 0)
-    assert (len(loop.items), len(loop.catalogue)) == (0, 2)
+    assert (loop.known_items, len(loop.catalogue)) == (0, 2)
 
 
 def test_an_item_hidden_before_its_first_event_is_a_miss_until_it_is_unhidden():
@@ -83,7 +83,7 @@ def test_the_state_does_not_depend_on_how_writes_are_batched(writes):
 def test_the_catalogue_is_bounded_and_drops_hidden_and_live_items_last(monkeypatch):
     monkeypatch.setattr(catalogue, "LEAST_SWEEP", 100)
     monkeypatch.setattr(catalogue, "MOST_ABSENT", 50)
-    loop = new_loop()
+    loop = Loop(make_settings({"task": "rating"}))  # a ranker would have every described item
     loop.process(joined([likes("1a"), describe({"a": Details("A")}), hide("b")]))
     loop.process(describe({f"i{n}": Details(f"t{n}", [f"c{n}"]) for n in range(998)}))
     kept = loop.catalogue

@@ -56,7 +56,8 @@ def test_whoever_only_clicked_is_new_to_the_rating_task(task):
     with driftrec.Recommender({"task": task}) as model:
         model.learn(["rater", "clicker"], ["rated", "clicked"])
         assert len(model.similar("clicked")) == (task == "both")
-        assert len(model.recommend("nobody", candidates=["rated"]).items) == (task == "both")
+        (rated,) = model.recommend("nobody", candidates=["rated"]).items
+        assert rated.reason.source == ("trends" if task == "both" else "candidate")
         model.learn("rater", "rated", [1, 5, 2, 5, 4, 5])
         listed = model.recommend("nobody", recent=["clicked"], candidates=["rated"])
         assert [each.item for each in listed.items] == ["rated"]

@@ -46,6 +46,8 @@ def test_the_command_writes_the_served_lists_and_the_vectors(model, tmp_path, mo
         for rank, item in enumerate(model.recommend(user, 3).items, 1)
     ]
     lists = pq.read_table(out / "lists.parquet")
+    for row in served:
+        row["reason"], row["reason_item"], row["reason_title"] = row["reason"].values()
     assert {field.name for field in fields(ScoredItem)} < set(lists.column_names)
     assert lists.to_pylist() == json.loads(json.dumps(served))
     for side, (ids, vectors) in (("user", model.user_vectors()), ("item", model.item_vectors())):

@@ -42,7 +42,7 @@ def genre(item):
 
 @pytest.fixture(scope="module")
 def queries():
-    return trained(hide("i8"))
+    return trained(hide("i8"), ranking={"exploration": 0})
 
 
 def place_in(listed, item):
@@ -107,7 +107,7 @@ def test_a_long_list_of_candidates_is_scored_as_its_parts_are():
     candidates = named("i", range(700))
     whole = queries.recommend("u1", 700, candidates=candidates).items
     scores = {each.item: each.score for each in whole}
-    assert len(scores) == len(loop.items) > 2 * MOST_ITEMS
+    assert len(scores) == 700 > len(loop.items) > 2 * MOST_ITEMS
     assert sorted(whole, key=lambda each: -each.score) == whole
     for asked in (None, candidates[::9]):
         for each in queries.recommend("u1", 50, candidates=asked).items:
@@ -143,12 +143,13 @@ def test_a_filtered_list_is_the_whole_list_less_what_is_not_allowed(
     ]
     filters = exclude, candidates, categories, min_rating, repeats
     longest = queries.recommend("u1", 2 * ITEMS, (), *filters).items
+    assert queries.recommend("u1", n, (), *filters).items == longest[:n]
+    longest = [each for each in longest if each.reason.source != "candidate"]
     made = queries.loop.ranking.ranker.view().shortlist
     shortlisted = set(map(queries.loop.items.text_of, made.items[: made.size[0]].tolist()))
     head = [each for each in allowed if each.item in shortlisted]
     assert longest[: len(head)] == head
     assert sorted(names(longest)) == sorted(names(allowed))
-    assert queries.recommend("u1", n, (), *filters).items == longest[:n]
 
 
 @pytest.mark.parametrize("task", ["both", "ranking", "rating"])
@@ -180,13 +181,15 @@ def test_the_first_hit_of_a_stream_tops_a_strangers_list(task):
     assert (trending.strategy, names(trending.items)) == ("trending", ["hit"])
 
 
-def test_an_item_that_nobody_has_liked_is_no_candidate():
+def test_an_item_that_is_neither_liked_nor_described_is_in_no_list():
     disliked = make_batch(["u1"], ["flop"], [1.0])
     described = detail_events([("unseen", Details("Soon", ["Drama"]))])
     queries = trained(disliked, described, ranking={"liked_from": 4})
-    assert queries.recommend("u2", candidates=["flop", "unseen"]).items == []
-    assert not {"flop", "unseen"} & set(names(queries.recommend(n=999).items))
+    assert {"flop", "unseen"} & set(names(queries.recommend(n=999).items)) == {"unseen"}
     assert (queries.item("flop").known, queries.item("unseen").known) == (True, False)
+    assert make_status(queries.loop).items == len(queries.loop.items) - 1
+    learn(queries, make_batch(["u1"], ["unseen"], [1.0]))
+    assert make_status(queries.loop).items == len(queries.loop.items)
 
 
 def test_details_change_field_by_field():

@@ -10,6 +10,7 @@ import numpy as np
 from driftrec.compute.jit import Array, formula
 from driftrec.models.ranking.history import RATED
 from driftrec.models.ranking.shortlist import TRENDS, Shortlist, Subject, squash
+from driftrec.models.ranking.sources.content import IS_UNTRIED
 from driftrec.models.ranking.sources.embedding import FOLLOWS_ANY, LIKE_EARLIER
 from driftrec.models.ranking.sources.trends import FAST
 
@@ -18,6 +19,7 @@ f32 = np.float32
 _TASTE = 1.5
 _FEW_RATINGS = 5
 """The taste counts most at this many entries, and fades before and after."""
+_UNTRIED = f32(0.5)
 _RUNAWAY = f32(20)
 _RUNAWAY_COUNT = 60
 """A fifth of the events that the fast trend spans."""
@@ -40,5 +42,6 @@ def fill(subject: Subject, made: Shortlist, bonuses: Array) -> None:
     for index in range(made.size[0]):
         features = made.features[index]
         bonuses[index] = taste * (features[FOLLOWS_ANY] + f32(0.5) * features[LIKE_EARLIER])
+        bonuses[index] += _UNTRIED * features[IS_UNTRIED]
         excess = features[TRENDS + FAST] - squash(4 * _RUNAWAY_COUNT)
         bonuses[index] += runaway * max(excess, f32(0))

@@ -130,11 +130,21 @@ class Histories(Arena):
 
     def of(self, user: int) -> Array:
         """A copy of one user's entries, oldest first."""
-        if not 0 <= user < self.owners.size:
-            return np.empty(0, ENTRY)
-        cell, slots, count = self.owners.values.item(user)
-        positions = np.arange(max(count - slots, 0), count)
-        return self.cells.values.reshape(-1)[cell * CELL + (positions & (slots - 1))]
+        known = [user] if 0 <= user < self.owners.size else []
+        return self.of_many(np.array(known, np.int32))[1]
+
+    def of_many(self, users: Array) -> tuple[Array, Array]:
+        """The user of each entry, and the entries: user by user, oldest first."""
+        runs = self.owners.values[users]
+        lengths = np.minimum(runs["items"], runs["slots"]).astype(np.int64)
+        runs = runs.repeat(lengths)
+        positions = runs["items"] + np.arange(len(runs)) - lengths.cumsum().repeat(lengths)
+        slots = runs["cell"].astype(np.int64) * CELL + positions % runs["slots"]
+        return users.repeat(lengths), self.cells.values.reshape(-1)[slots]
+
+    def has_likes(self, user: int) -> bool:
+        cell, slots, _ = self.owners.values.item(user) if 0 <= user < self.owners.size else [0] * 3
+        return bool((self.cells.values["flags"][cell : cell + slots // CELL] & CURRENT).any())
 
     def current(self, user: int) -> Array:
         """The distinct items that they like, oldest first."""

@@ -1,4 +1,4 @@
-"""How alike items are, by their vectors."""
+"""How alike items are: by their vectors, and by their words while they have few events."""
 
 import math
 
@@ -9,11 +9,13 @@ from driftrec.compute.jit import Array, formula, kernel
 from driftrec.compute.lanes import LANES, all_lanes, load, total
 from driftrec.models.head import COUNT, HEAD
 from driftrec.models.ranking.embedding.formulas import dot
+from driftrec.models.ranking.sources import documents
+from driftrec.models.ranking.sources.documents import Documents
 
 f32 = np.float32
 
 _LOOK_AHEAD = 24
-_DOUBT = f32(10)
+DOUBT = f32(10)
 """An item's similarity counts half when it has this many events."""
 
 
@@ -34,4 +36,11 @@ def score_likeness(items: Array, direction: Array, rows: Array, scores: Array) -
         for k in range(HEAD, HEAD + size, LANES):
             squares += load(lanes, item, k) * load(lanes, item, k)
         cosine = dot(lanes, size, direction, item) / f32(math.sqrt(total(squares) + f32(1e-20)))
-        scores[index] = cosine * item[COUNT] / (item[COUNT] + _DOUBT)
+        scores[index] = cosine * item[COUNT] / (item[COUNT] + DOUBT)
+
+
+@kernel
+def blend_in_content(terms: Documents, item: int, share: float, rows: Array, scores: Array) -> None:
+    """Give this share of each score to the likeness of titles and categories."""
+    for index, row in enumerate(rows):
+        scores[index] += share * (documents.likeness(terms, item, row) - scores[index])

@@ -12,16 +12,18 @@ from driftrec.models.events import NO_TIME, Events
 from driftrec.models.ranking import history
 from driftrec.models.ranking.embedding.examples import Examples, end_of_block
 from driftrec.models.ranking.embedding.learner import Embedding
-from driftrec.models.ranking.lists import PRIOR, ListCombiner, Tables, Uses
+from driftrec.models.ranking.exploration import Trials, enrol
+from driftrec.models.ranking.lists import PRIOR, ListCombiner, Policy, Tables, Uses
 from driftrec.models.ranking.opinions import Opinions
 from driftrec.models.ranking.profiles import EVENT, Profiles
 from driftrec.models.ranking.ranks import HEAD_LENGTH, LISTED, OUTCOME
-from driftrec.models.ranking.rules import NO_ROWS, Offer
+from driftrec.models.ranking.rules import NO_FILTER, NO_ROWS, Offer
 from driftrec.models.ranking.settings import RankerSettings
 from driftrec.models.ranking.shortlist import MOST_ITEMS, new_shortlist
-from driftrec.models.ranking.sources import covisits
-from driftrec.models.ranking.sources.content import Content, Titles
+from driftrec.models.ranking.sources import content, covisits
+from driftrec.models.ranking.sources.content import Content
 from driftrec.models.ranking.sources.covisits import Covisits
+from driftrec.models.ranking.sources.documents import Titles
 from driftrec.models.ranking.sources.trends import Trends
 from driftrec.models.ranking.stream import Step, Stream, follow
 from driftrec.tables.ids import IdTable
@@ -61,6 +63,7 @@ class Ranker(Stateful):
     covisits: Covisits = stored("covisits")
     trends: Trends = stored("trends")
     content: Content = stored("content")
+    trials: Trials = stored("trials")
     examples: Examples = stored("examples")
     embedding: Embedding = stored("embedding")
     combiner: ListCombiner = stored("combiner")
@@ -72,6 +75,7 @@ class Ranker(Stateful):
         self.covisits = Covisits()
         self.trends = Trends()
         self.content = Content()
+        self.trials = Trials(random_key(random_seed, "trials"))
         self.examples = Examples(random_key(random_seed, "rivals"))
         self.embedding = Embedding(settings.of_embedding, random_key(random_seed, "ranker"))
         self.combiner = ListCombiner(PRIOR, random_key(random_seed, "combiner"), MOST_ITEMS)
@@ -89,7 +93,8 @@ class Ranker(Stateful):
 
     def offer(self) -> Offer:
         catalogue = self._catalogue
-        return Offer(self.trends.likes, catalogue.links.used, catalogue.entries.values)
+        described = self.trends.column("is_described")
+        return Offer(self.trends.likes, described, catalogue.links.used, catalogue.entries.values)
 
     def view(self) -> Tables:
         """For `make_list`, until the state changes."""
@@ -101,10 +106,23 @@ class Ranker(Stateful):
             trends=self.trends.view(),
             embedding=self.embedding.model(),
             content=self.content.view(),
+            trials=self.trials.view(),
             network=self.combiner.view(),
             shortlist=self._shortlist._replace(places=self._places.values),
             uses=uses._replace(content=uses.content and self.content.has_documents),
+            policy=Policy(float(self.settings.exploration), self.settings.near_copies),
         )
+
+    def take_in(self, items: Array, are_back: bool, number: int) -> None:
+        """Items that have just been described, or that are back from being hidden."""
+        rows = int(items.max()) + 1
+        self._grow(0, rows)
+        self.embedding.grow("item", rows)
+        self.content.make_room_for(self.trends.items.size, has_catalogue=True)
+        self.trials.make_room(rows)
+        content.take_in(self.content.view(), self.offer(), self._titles(), items)
+        self.trends.introduce(items, number)
+        enrol(self.trials.view(), self.trends.likes, items, are_back, number)
 
     def learn(
         self,
@@ -193,11 +211,15 @@ class Ranker(Stateful):
         return Stream(
             examples=self.examples.view(),
             offer=self.offer(),
-            titles=Titles(*self._catalogue.titles.raw_text()),
+            titles=self._titles(),
             bars_had=repeats is False,
             bars_opinions=repeats is not True,
             nothing=NO_ROWS,
+            no_filter=NO_FILTER,
         )
+
+    def _titles(self) -> Titles:
+        return Titles(*self._catalogue.titles.raw_text())
 
     def _grow(self, users: int, items: int) -> None:
         self.profiles.seen.owners.grow(users)

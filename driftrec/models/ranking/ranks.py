@@ -9,6 +9,7 @@ from driftrec.models.ranking import history, seen
 from driftrec.models.ranking.history import CURRENT
 from driftrec.models.ranking.lists import Tables
 from driftrec.models.ranking.rules import ANY, Rules, may_list
+from driftrec.models.ranking.shortlist import Shortlist, sort_best
 from driftrec.models.ranking.sources import covisits, trends
 from driftrec.tables.rows import VOID
 
@@ -110,28 +111,19 @@ def _rank_baselines(tables: Tables, rules: Rules, event: Any, number: int, outco
 
 
 @formula
-def _copy_head(tables: Tables, rules: Rules, head: Array) -> None:
-    for listed in head:
-        listed.item = VOID
-        listed.score = -np.inf
-    for index, item in enumerate(tables.shortlist.items[: tables.shortlist.size[0]]):
-        score = tables.shortlist.scores[index]
-        place = len(head) - 1
-        if score > head[place].score:
-            while place and score > head[place - 1].score:
-                head[place] = head[place - 1]
-                place -= 1
-            head[place].item = item
-            head[place].score = score
-            head[place].is_new = not seen.holds(rules.had, item)
+def _copy_head(made: Shortlist, rules: Rules, head: Array) -> None:
+    order = made.rows[: sort_best(made, len(head))]
+    for place, listed in enumerate(head):
+        listed.item = made.items[order[place]] if place < len(order) else VOID
+        listed.score = made.scores[order[place]] if place < len(order) else -np.inf
+        listed.is_new = not seen.holds(rules.had, listed.item)
 
 
 @routine
 def rank(tables: Tables, rules: Rules, event: Any, number: int, outcome: Any, head: Array) -> None:
-    """After `make_list`. A `head` that is not empty gets the best items."""
-    if not may_list(rules, event.item, ANY):
-        return
-    _rank_baselines(tables, rules, event, number, outcome)
+    """After `make_list`, if the item may be listed. A `head` with room gets the best items."""
+    if rules.offer.likes[event.item]:
+        _rank_baselines(tables, rules, event, number, outcome)
     made = tables.shortlist
     chosen = made.places[event.item] - 1
     if chosen < 0:
@@ -143,4 +135,4 @@ def rank(tables: Tables, rules: Rules, event: Any, number: int, outcome: Any, he
             outcome.ranks[DRIFTREC] += 1
             outcome.new_ranks[DRIFTREC] += not seen.holds(rules.had, item)
     if len(head):
-        _copy_head(tables, rules, head)
+        _copy_head(made, rules, head)

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftrec.compute.jit import Array, formula
+from driftrec.compute.jit import Array, formula, kernel
 from driftrec.models.ranking import seen
 
 NO_ROWS = np.empty(0, np.int32)
+NO_FILTER = np.empty(0, np.bool_)
 
 ANY, NEW, OWN = range(3)
 """Which of the items that the rules allow are wanted: all, those new to the user, or the rest."""
@@ -18,7 +19,8 @@ class Offer(NamedTuple):
     """What is known of the items, whoever asks."""
 
     likes: Array
-    """For each item row. An item that nobody has liked is not listed."""
+    is_described: Array
+    """Both for each item row. An item that is neither liked nor described is not listed."""
     links: Array
     entries: Array
     """The catalogue's."""
@@ -35,8 +37,9 @@ class Rules(NamedTuple):
     bars_had: bool
     bars_rated: bool
     excluded: Array
-    categories: Array
-    """Both sorted. If there are categories, an item must have one of them."""
+    """Sorted."""
+    passing: Array
+    """For each value of `Offer.links`, whether it passes the request's filter. Or `NO_FILTER`."""
 
 
 @formula
@@ -46,16 +49,6 @@ def _among(values: Array, value: Any) -> bool:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if values[middle] < value else (low, middle)
     return low < len(values) and values[low] == value
-
-
-@formula
-def _in_categories(entry: Any, categories: Array) -> bool:
-    for place in range(len(entry.categories)):
-        if not entry.categories[place]:
-            break
-        if _among(categories, entry.categories[place]):
-            return True
-    return False
 
 
 @formula
@@ -69,22 +62,40 @@ def _user_allows(rules: Rules, row: int, wanted: int) -> bool:
 
 
 @formula
-def _catalogue_allows(rules: Rules, row: int) -> bool:
-    links = rules.offer.links
-    if row >= len(links) or not links[row]:
-        return not len(rules.categories)
-    entry = rules.offer.entries[links[row] - 1]
-    return not entry.hidden and (
-        not len(rules.categories) or _in_categories(entry, rules.categories)
+def link_of(offer: Offer, row: int) -> int:
+    """The item's entry plus one, or 0."""
+    return offer.links[row] if row < len(offer.links) else 0
+
+
+@formula
+def _is_allowed(rules: Rules, row: int, wanted: int) -> bool:
+    """Whether no rule bars the item."""
+    link = link_of(rules.offer, row)
+    return (
+        (not len(rules.passing) or rules.passing[link])
+        and _user_allows(rules, row, wanted)
+        and not _among(rules.excluded, row)
+        and not (link and rules.offer.entries[link - 1].hidden)
     )
 
 
 @formula
+def _is_offered(offer: Offer, row: int) -> bool:
+    return 0 <= row < len(offer.likes) and (offer.likes[row] > 0 or offer.is_described[row])
+
+
+@formula
 def may_list(rules: Rules, row: int, wanted: int) -> bool:
-    return (
-        _user_allows(rules, row, wanted)
-        and not _among(rules.excluded, row)
-        and _catalogue_allows(rules, row)
-        and row < len(rules.offer.likes)
-        and rules.offer.likes[row] > 0
-    )
+    return _is_allowed(rules, row, wanted) and _is_offered(rules.offer, row)
+
+
+@kernel
+def mark_offered(offer: Offer, rows: Array, flags: Array) -> None:
+    for index, row in enumerate(rows):
+        flags[index] = _is_offered(offer, row)
+
+
+@kernel
+def mark_allowed(rules: Rules, rows: Array, flags: Array) -> None:
+    for index, row in enumerate(rows):
+        flags[index] = _is_allowed(rules, row, ANY)

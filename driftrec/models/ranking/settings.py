@@ -21,6 +21,12 @@ class RankerSettings(EmbeddingSettings):
         description="Whether to list items that the user has had. `auto` lists them as high as "
         "people come back to them, unless they are rated.",
     )
+    exploration: float = Field(
+        0.0625, ge=0, le=1, description="Share of the lists in which one place tries a new item."
+    )
+    near_copies: int = Field(
+        4, ge=1, le=10, description="Most items with nearly the same title in a list's first ten."
+    )
     without: Annotated[tuple[Source, ...], NoDecode] = Field(
         (), description="Sources that propose and describe nothing, to measure what they add."
     )

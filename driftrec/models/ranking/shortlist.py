@@ -120,6 +120,20 @@ def add_best(
 
 
 @formula
+def sort_best(shortlist: Shortlist, most: int) -> int:
+    """Put the indices of the best into `rows`, in order. Returns how many there are."""
+    scores = shortlist.scores
+    order = shortlist.rows
+    for index in range(shortlist.size[0]):
+        place = min(index, most)
+        while place and scores[index] > scores[order[place - 1]]:
+            order[place] = order[place - 1]
+            place -= 1
+        order[place] = index
+    return min(most, shortlist.size[0])
+
+
+@formula
 def clear(shortlist: Shortlist) -> None:
     for item in shortlist.items[: shortlist.size[0]]:
         shortlist.places[item] = 0

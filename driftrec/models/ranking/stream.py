@@ -4,16 +4,16 @@ from typing import Any, NamedTuple
 
 from driftrec.compute.intrinsics import prefetch
 from driftrec.compute.jit import Array, formula, kernel, signed
-from driftrec.models.ranking import arena, combiner, history, profiles, seen
+from driftrec.models.ranking import arena, combiner, exploration, history, profiles, seen
 from driftrec.models.ranking.embedding import examples
 from driftrec.models.ranking.embedding.examples import ExampleTables
-from driftrec.models.ranking.lists import Tables, make_list
+from driftrec.models.ranking.lists import Ask, Tables, make_list
 from driftrec.models.ranking.profiles import Meaning
 from driftrec.models.ranking.ranks import rank
-from driftrec.models.ranking.rules import Offer, Rules
+from driftrec.models.ranking.rules import ANY, Offer, Rules, link_of, may_list
 from driftrec.models.ranking.seen import Sets
 from driftrec.models.ranking.sources import content, covisits, trends
-from driftrec.models.ranking.sources.content import Titles
+from driftrec.models.ranking.sources.documents import Titles
 
 _LOOK_AHEAD = 4
 
@@ -28,6 +28,7 @@ class Stream(NamedTuple):
     bars_opinions: bool
     nothing: Array
     """No item rows."""
+    no_filter: Array
 
 
 class Step(NamedTuple):
@@ -47,10 +48,7 @@ def _has_room(tables: Tables, user: int) -> bool:
         seen.has_room(tables.profiles.sets, user)
         and arena.has_room(tables.profiles.histories, history.LENGTH)
         and arena.has_room(tables.covisits.occurrences, covisits.KEPT)
-        and (
-            not len(tables.content.documents)
-            or arena.has_room(tables.content.postings, content.GROWTH)
-        )
+        and content.has_room(tables.content)
     )
 
 
@@ -80,8 +78,27 @@ def _rules_for(sets: Sets, stream: Stream, user: int, scale: Any) -> Rules:
         stream.bars_had,
         stream.bars_opinions & scale.is_opinion,
         stream.nothing,
-        stream.nothing,
+        stream.no_filter,
     )
+
+
+@formula
+def _foresee(tables: Tables, stream: Stream, step: Step, index: int) -> None:
+    """Make the list for one event, to rank its item or to learn from."""
+    event = step.events[index]
+    number = step.first + index
+    rules = _rules_for(tables.profiles.sets, stream, event.user, step.scales[index])
+    if not may_list(rules, event.item, ANY):
+        return
+    nothing = stream.nothing
+    ask = Ask(signed(event.user), number, nothing, nothing, nothing, signed(event.item))
+    make_list(tables, rules, ask)
+    if event.is_ranked:
+        head = step.heads[min(index, len(step.heads) - 1)]
+        rank(tables, rules, event, number, step.outcomes[index], head)
+    chosen = tables.shortlist.places[event.item] - 1
+    if event.is_sampled and chosen >= 0:
+        combiner.learn(tables.network, tables.shortlist, chosen, event.user)
 
 
 @formula
@@ -96,14 +113,15 @@ def _share(
     # A repeat was chosen among all items. Else whoever has had them all would teach nothing.
     left_out = had.slots[arena.span(had, event.user)] if meaning.is_new else stream.nothing
     examples.fill(stream.examples, example, event, number, left_out)
-    links = stream.offer.links
-    if event.item < len(links) and links[event.item]:
+    if link_of(stream.offer, event.item):
         content.learn(tables.content, stream.offer, stream.titles, event.item)
 
 
 @kernel
 def follow(tables: Tables, stream: Stream, step: Step, start: int, stop: int) -> int:
     """Take the events from `start` until `stop`, or until room runs out. Returns where it ended."""
+    if not content.post_queue(tables.content):
+        return start
     for index in range(start, stop):
         event = step.events[index]
         if not _has_room(tables, event.user):
@@ -117,20 +135,7 @@ def follow(tables: Tables, stream: Stream, step: Step, start: int, stop: int) ->
         ):
             outcome.is_liked = True
             outcome.opens_visit = profiles.opens_visit(tables.profiles, event)
-            rules = _rules_for(tables.profiles.sets, stream, event.user, scale)
-            make_list(tables, rules, signed(event.user), stream.nothing, stream.nothing, number)
-            if event.is_ranked:
-                rank(
-                    tables,
-                    rules,
-                    event,
-                    number,
-                    outcome,
-                    step.heads[min(index, len(step.heads) - 1)],
-                )
-            chosen = tables.shortlist.places[event.item] - 1
-            if event.is_sampled and chosen >= 0:
-                combiner.learn(tables.network, tables.shortlist, chosen, event.user)
+            _foresee(tables, stream, step, index)
         meaning = profiles.record(tables.profiles, event, number, scale.liked_from)
         outcome.is_new = meaning.is_new
         outcome.counts = meaning.counts
@@ -138,4 +143,5 @@ def follow(tables: Tables, stream: Stream, step: Step, start: int, stop: int) ->
         example = examples.add_void(stream.examples, event.item)
         if meaning.counts:
             _share(tables, stream, event, meaning, number, example)
+        exploration.take_turn(tables.trials, stream.offer.likes, number + 1)
     return stop

@@ -59,7 +59,7 @@ def features_for(queries, user=None, recent=()):
     ranker = queries.loop.ranking.ranker
     made = ranker.view().shortlist
     rows = made.items[: made.size[0]].tolist()
-    assert len(rows) == len(set(CHOSEN))
+    assert len(rows) == ITEMS > len(set(CHOSEN))
     return {
         int(queries.loop.items.text_of(row)[1:]): {
             name: values[column] for name, column in FEATURE_COLUMNS.items() if column < len(values)
@@ -170,7 +170,7 @@ def test_content_is_the_cosine_of_tf_idf_vectors(queries, part, user, recent):
         words = re.findall(r"\w+", details.title.lower())
         return set(words if part == "words" else details.categories)
 
-    terms = {item: terms_of(DETAILS[item]) for item in set(CHOSEN.tolist())}
+    terms = {item: terms_of(DETAILS[item]) for item in range(ITEMS)}
     frequencies = Counter(term for each in terms.values() for term in each)
     vectors = {}
     for item, own in terms.items():

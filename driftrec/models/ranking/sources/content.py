@@ -10,133 +10,128 @@ from driftrec.compute.jit import Array, formula, kernel, routine, signed
 from driftrec.models.ranking import arena, shortlist
 from driftrec.models.ranking.arena import Arena, Runs
 from driftrec.models.ranking.rules import NEW, Offer, Rules
-from driftrec.models.ranking.shortlist import CONTENT, Shortlist, Subject, squash
+from driftrec.models.ranking.shortlist import CONTENT, MOST_ROWS, Shortlist, Subject
+from driftrec.models.ranking.sources import documents
+from driftrec.models.ranking.sources.documents import (
+    CATEGORIES,
+    DOCUMENT,
+    TERMS,
+    WORDS,
+    Documents,
+    Titles,
+    rarity,
+)
 from driftrec.tables.rows import Rows
 from driftrec.tables.stored import stored
 
 f32 = np.float32
 
-_TERMS = 2**16
-"""Words and categories are hashed to this many terms. Term 0 is none."""
-_WORDS, _CATEGORIES = 20, 8
 _KEPT = 64
 """Items for each term."""
-GROWTH = (_WORDS + _CATEGORIES) * _KEPT
+GROWTH = (WORDS + CATEGORIES) * _KEPT
 _PROPOSING_ITEMS = 3
 _PROPOSALS = 24
+_UNTRIED_PROPOSALS = 12
+_MOST_QUEUED = 2048
+"""Of the items that wait to be posted, those that a list looks at."""
 
-_DOCUMENT = np.dtype(
+_POSTING = np.dtype(
     [
-        ("written", np.int64),  # as the catalogue's entry had it when this was read
-        ("terms", np.uint16, _WORDS + _CATEGORIES),
+        ("digest", np.uint32),  # of the terms under which the item was last posted
+        (
+            "next",
+            np.int32,
+        ),  # the queue's next row plus one, or `_END`. 0 outside the queue.
     ],
     align=True,
 )
+_END = -1
 # A term's row of `ContentTables.bag`.
 _LAST, _LATELY = range(2)
 
-FEATURES = ("words_last", "words_lately", "categories_last", "categories_lately", "rarest_last")
-PRIOR = {"words_lately": 1.0, "categories_lately": 1.0}
-
-
-class Titles(NamedTuple):
-    """The catalogue's titles: where each lies, in words of eight bytes, and the bytes."""
-
-    spans: Array
-    text: Array
+FEATURES = (
+    *("words_last", "words_lately", "categories_last", "categories_lately", "rarest_last"),
+    "is_untried",
+)
+WORDS_LATELY = CONTENT + FEATURES.index("words_lately")
+CATEGORIES_LATELY = CONTENT + FEATURES.index("categories_lately")
+_RAREST_LAST = CONTENT + FEATURES.index("rarest_last")
+IS_UNTRIED = CONTENT + FEATURES.index("is_untried")
+PRIOR = {"words_lately": 1.0, "categories_lately": 1.0, "is_untried": -1.0}
 
 
 class ContentTables(NamedTuple):
     """`Content`, for kernels."""
 
     postings: Runs
-    documents: Array
-    documents_changed: Array
-    frequencies: Array
-    """For each term, the items that have it. In place of term 0, all described items."""
-    frequencies_changed: Array
+    documents: Documents
+    posted: Array
+    posted_changed: Array
+    queue: Array
+    """A single number: the item that was described last and is not posted yet, as in `next`."""
     bag: Array
     places: Array
 
 
 @formula
-def _add_term(terms: Array, code: Any) -> None:
-    term = 1 + scramble(code) % np.uint64(_TERMS - 1)
-    for place in range(len(terms)):
-        if terms[place] == 0 or terms[place] == term:
-            terms[place] = term
-            return
+def has_room(tables: ContentTables) -> bool:
+    return not len(tables.documents.items) or arena.has_room(tables.postings, GROWTH)
 
 
 @formula
-def _read_words(title: Array, terms: Array) -> None:
-    """A word is a run of letters, digits and bytes beyond ASCII, whatever the case of A to Z."""
-    code = np.uint64(0)
-    for place in range(len(title) + 1):
-        byte = title[place] if place < len(title) else 0
-        if byte >= 128 or 48 <= byte <= 57 or 97 <= (byte | 32) <= 122:
-            code = code * np.uint64(0x100000001B3) + np.uint64(byte | 32 if byte < 128 else byte)
-        elif code:
-            _add_term(terms, code)
-            code = np.uint64(0)
+def _digest(terms: Array) -> Any:
+    digest = np.uint64(0)
+    for term in terms:
+        digest = scramble(digest + term)
+    return np.uint32(digest)
 
 
 @formula
-def _count_terms(tables: ContentTables, document: Any, change: int) -> None:
-    tables.frequencies[0] += change
-    tables.frequencies_changed[0] = True
-    for term in document.terms:
-        if term:
-            tables.frequencies[term] += change
-            tables.frequencies_changed[term] = True
-
-
-@formula
-def _read_entry(tables: ContentTables, titles: Titles, item: int, entry: Any) -> None:
-    document = tables.documents[item]
-    if document.written:
-        _count_terms(tables, document, -1)
-    document.written = entry.written
-    for place in range(len(document.terms)):
-        document.terms[place] = 0
-    if entry.title:
-        start = 8 * signed(titles.spans[entry.title - 1].start)
-        title = titles.text[start : start + titles.spans[entry.title - 1].length]
-        _read_words(title, document.terms[:_WORDS])
-    for category in entry.categories:
-        if category:
-            _add_term(document.terms[_WORDS:], -signed(category))
-    _count_terms(tables, document, 1)
-    tables.documents_changed[item] = True
-
-
-@routine
-def learn(tables: ContentTables, offer: Offer, titles: Titles, item: int) -> None:
-    """An item is read when it is liked, and posted under its terms whenever its likes double."""
-    entry = offer.entries[offer.links[item] - 1]
-    likes = signed(offer.likes[item])
-    if tables.documents[item].written != entry.written:
-        _read_entry(tables, titles, item, entry)
-    elif likes & (likes - 1) or likes < 8:
-        return
-    for term in tables.documents[item].terms:
+def _post(tables: ContentTables, item: int) -> None:
+    terms = tables.documents.items[item].terms
+    tables.posted[item].digest = _digest(terms)
+    tables.posted_changed[item] = True
+    for term in terms:
         if term:
             tables.postings.slots[arena.push(tables.postings, term, _KEPT)] = item
 
 
-@formula
-def _rarity(tables: ContentTables, term: Any) -> f32:
-    return squash(tables.frequencies[0] + 1) - squash(tables.frequencies[term])
+@kernel
+def take_in(tables: ContentTables, offer: Offer, titles: Titles, items: Array) -> None:
+    """Read items that have just been described. The next event posts them.
+
+    Posting at once would depend on whether two descriptions of an item came in one batch.
+    """
+    for item in items:
+        documents.read(tables.documents, titles, item, offer.entries[offer.links[item] - 1])
+        if not tables.posted[item].next:
+            tables.posted[item].next = tables.queue[0]
+            tables.posted_changed[item] = True
+            tables.queue[0] = item + 1
 
 
-@formula
-def _norm(tables: ContentTables, terms: Array) -> f32:
-    squares = f32(1e-6)
-    for term in terms:
-        if not term:
-            break
-        squares += _rarity(tables, term) ** 2
-    return f32(math.sqrt(squares))
+@routine
+def post_queue(tables: ContentTables) -> bool:
+    """Returns False if room ran out."""
+    while tables.queue[0] != _END and has_room(tables):
+        item = tables.queue[0] - 1
+        tables.queue[0] = tables.posted[item].next
+        tables.posted[item].next = 0
+        tables.posted_changed[item] = True
+        if tables.posted[item].digest != _digest(tables.documents.items[item].terms):
+            _post(tables, item)
+    return tables.queue[0] == _END
+
+
+@routine
+def learn(tables: ContentTables, offer: Offer, titles: Titles, item: int) -> None:
+    """An item is posted again at its first like, and whenever its likes double."""
+    likes = signed(offer.likes[item])
+    if not tables.documents.items[item].written:  # it has come back after expiring
+        documents.read(tables.documents, titles, item, offer.entries[offer.links[item] - 1])
+    elif likes & (likes - 1) or 1 < likes < 8:
+        return
+    _post(tables, item)
 
 
 @formula
@@ -144,85 +139,115 @@ def _fill_bag(tables: ContentTables, subject: Subject) -> None:
     last = f32(1)
     lately = f32(0.5)
     for item in subject.context:
-        both = tables.documents[item].terms
-        for terms in (both[:_WORDS], both[_WORDS:]):
-            norm = _norm(tables, terms)
+        both = tables.documents.items[item].terms
+        for terms in (both[:WORDS], both[WORDS:]):
+            norm = documents.norm(tables.documents, terms, np.inf)
             for term in terms:
                 if not term:
                     break
-                weight = _rarity(tables, term) / norm
+                weight = rarity(tables.documents, term) / norm
                 tables.bag[term, _LAST] += last * weight
                 tables.bag[term, _LATELY] += lately * weight
         last *= f32(0.3)
         lately *= f32(0.85)
 
 
+@formula
+def _vote(tables: ContentTables, into: Shortlist, count: int, item: int, say: f32) -> int:
+    """Returns how many items have votes now."""
+    scores = into.row_scores[0]
+    if not tables.places[item]:
+        into.rows[count] = item
+        scores[count] = 0
+        count += 1
+        tables.places[item] = count
+    scores[tables.places[item] - 1] += say
+    return count
+
+
+@formula
+def _vote_by_term(tables: ContentTables, into: Shortlist, count: int, term: Any, say: f32) -> int:
+    postings = tables.postings
+    for item in postings.slots[arena.span(postings, term)][: postings.owners[term].items]:
+        count = _vote(tables, into, count, item, say)
+    queued = tables.queue[0]
+    for _ in range(_MOST_QUEUED):
+        if queued == _END:
+            break
+        if documents.has_term(tables.documents.items[queued - 1].terms, term):
+            count = _vote(tables, into, count, queued - 1, say)
+        queued = tables.posted[queued - 1].next
+    return count
+
+
 @routine
 def propose(tables: ContentTables, subject: Subject, rules: Rules, into: Shortlist) -> None:
-    postings = tables.postings
-    scores = into.row_scores[0]
+    """Items that nobody has liked yet have places of their own."""
+    frequencies = tables.documents.frequencies
     count = 0
     weight = f32(1)
     for item in subject.context[:_PROPOSING_ITEMS]:
-        for term in tables.documents[item].terms:
-            if not term or tables.frequencies[term] > max(tables.frequencies[0] // 16, _KEPT):
-                continue
-            say = weight * _rarity(tables, term) ** 2
-            ring = postings.slots[arena.span(postings, term)]
-            for other in ring[: postings.owners[term].items]:
-                if not tables.places[other]:
-                    into.rows[count] = other
-                    scores[count] = 0
-                    count += 1
-                    tables.places[other] = count
-                scores[tables.places[other] - 1] += say
+        for term in tables.documents.items[item].terms:
+            if term and frequencies[term] <= max(frequencies[0] // 16, _KEPT):
+                say = weight * rarity(tables.documents, term) ** 2
+                count = _vote_by_term(tables, into, count, term, say)
         weight *= f32(0.7)
-    for other in into.rows[:count]:
-        tables.places[other] = 0
+    rows = into.rows
+    scores = into.row_scores[0]
     best = f32(1e-6)
     for score in scores[:count]:
         best = max(best, score)
+    liked = 0
+    untried = MOST_ROWS
     for index in range(count):
-        scores[index] /= best
-    shortlist.add_best(into, rules, NEW, into.rows[:count], scores[:count], _PROPOSALS)
+        item = rows[index]
+        tables.places[item] = 0
+        is_liked = rules.offer.likes[item] > 0
+        untried -= not is_liked
+        place = liked if is_liked else untried
+        liked += is_liked
+        scores[place] = scores[index] / best
+        rows[place] = item
+    shortlist.add_best(into, rules, NEW, rows[:liked], scores[:liked], _PROPOSALS)
+    shortlist.add_best(into, rules, NEW, rows[untried:], scores[untried:], _UNTRIED_PROPOSALS)
 
 
 @routine
-def describe(tables: ContentTables, subject: Subject, into: Shortlist) -> None:
+def describe(tables: ContentTables, subject: Subject, offer: Offer, into: Shortlist) -> None:
     _fill_bag(tables, subject)
     for index, item in enumerate(into.items[: into.size[0]]):
-        features = into.features[index, CONTENT:]
-        both = tables.documents[item].terms
+        features = into.features[index]
+        both = tables.documents.items[item].terms
         rarest = f32(0)
-        for part, terms in enumerate((both[:_WORDS], both[_WORDS:])):
+        for part, terms in enumerate((both[:WORDS], both[WORDS:])):
             last = lately = f32(0)
             squares = f32(1e-6)
             for term in terms:
                 if not term:
                     break
-                rarity = _rarity(tables, term)
-                squares += rarity * rarity
-                last += rarity * tables.bag[term, _LAST]
-                lately += rarity * tables.bag[term, _LATELY]
-                rarest = max(rarest, rarity * tables.bag[term, _LAST])
+                weight = rarity(tables.documents, term)
+                squares += weight * weight
+                last += weight * tables.bag[term, _LAST]
+                lately += weight * tables.bag[term, _LATELY]
+                rarest = max(rarest, weight * tables.bag[term, _LAST])
             scale = f32(2) / f32(math.sqrt(squares))
-            features[2 * part] = last * scale
-            features[2 * part + 1] = lately * scale
-        features[4] = rarest
+            features[CONTENT + 2 * part] = last * scale
+            features[CONTENT + 2 * part + 1] = lately * scale
+        features[_RAREST_LAST] = rarest
+        features[IS_UNTRIED] = offer.likes[item] == 0
     for item in subject.context:
-        for term in tables.documents[item].terms:
+        for term in tables.documents.items[item].terms:
             tables.bag[term, _LAST] = tables.bag[term, _LATELY] = 0
 
 
 @kernel
-def _uncount(tables: ContentTables, items: Array) -> None:
+def _uncount(tables: Documents, items: Array) -> None:
     for item in items:
-        if tables.documents[item].written:
-            _count_terms(tables, tables.documents[item], -1)
+        documents.count_terms(tables, item, -1)
 
 
 class Content(Arena):
-    """The terms of each liked item, and for each term some items that have it.
+    """The terms of each described item, and for each term some items that have it.
 
     It is empty while there is no catalogue. An expired item may stay posted, which does no harm:
     the row is only proposed, and is described as whichever item has it by then.
@@ -230,12 +255,16 @@ class Content(Arena):
 
     _documents: Rows = stored("documents", per="item")
     _frequencies: Rows = stored("frequencies")
+    _posted: Rows = stored("posted", per="item")
+    _queue: Array = stored("queue")
 
     def __init__(self) -> None:
         super().__init__(np.int32, 4)
-        self._documents = Rows(_DOCUMENT)
+        self._documents = Rows(DOCUMENT)
         self._frequencies = Rows(np.int32)
-        self._bag = np.zeros((_TERMS, 2), f32)
+        self._posted = Rows(_POSTING)
+        self._queue = np.array([_END])
+        self._bag = np.zeros((TERMS, 2), f32)
         self._places = Rows(np.int32)
 
     @property
@@ -244,23 +273,26 @@ class Content(Arena):
 
     def make_room_for(self, items: int, has_catalogue: bool) -> None:
         if has_catalogue or self._frequencies.size:
-            self.make_room(_TERMS, 16 * GROWTH)
-            self._frequencies.grow(_TERMS)
+            self.make_room(TERMS, 16 * GROWTH)
+            self._frequencies.grow(TERMS)
             self._documents.grow(items)
+            self._posted.grow(items)
 
     def view(self) -> ContentTables:
-        documents, frequencies = self._documents, self._frequencies
-        self._places.grow(documents.size)
+        items = self._documents
+        frequencies = self._frequencies
+        self._places.grow(items.size)
         return ContentTables(
-            self.runs(),
-            documents.used,
-            documents.changed,
-            frequencies.used,
-            frequencies.changed,
-            self._bag,
-            self._places.values,
+            postings=self.runs(),
+            documents=Documents(items.used, items.changed, frequencies.used, frequencies.changed),
+            posted=self._posted.values,
+            posted_changed=self._posted.changed,
+            queue=self._queue,
+            bag=self._bag,
+            places=self._places.values,
         )
 
     def forget(self, users: Array, items: Array) -> None:
-        _uncount(self.view(), items[items < self._documents.size].astype(np.int64))
+        """Items may only go straight after an event, when the queue is empty."""
+        _uncount(self.view().documents, items[items < self._documents.size].astype(np.int64))
         super().forget(users, items)

@@ -99,6 +99,8 @@ class CovisitTables(NamedTuple):
     """A row for each place of `reached`. The first row stays zero."""
     scores: Array
     visits: Array
+    visit_count: Array
+    """A single number."""
     neighbours: Array
     scales: Array
     """One over the best of each sum."""
@@ -208,23 +210,41 @@ def _weigh_visit(
 
 
 @formula
+def reach_of(visits: int) -> int:
+    return REACH * _FEW_VISITS // max(visits, _FEW_VISITS)
+
+
+@formula
+def positions_near(histories: Runs, visit: Any, reach: int) -> tuple[int, int]:
+    """Their start and stop. There are none if the occurrence has left, moved or been disliked."""
+    run = histories.owners[visit.user]
+    position = signed(visit.position)
+    oldest = max(signed(run.items) - signed(run.slots), 0)
+    if position < oldest:
+        return 0, 0
+    slot = arena.start_of(histories, visit.user) + (position & (signed(run.slots) - 1))
+    if histories.slots[slot].item != visit.item or not histories.slots[slot].flags & COUNTED:
+        return 0, 0
+    return max(position - reach, oldest), min(position + reach + 1, signed(run.items))
+
+
+@formula
 def _walk_visit(
     tables: CovisitTables, histories: Runs, subject: Subject, visit: Any, reach: int
 ) -> None:
+    start, stop = positions_near(histories, visit, reach)
+    if start == stop:
+        return
     ring = histories.slots[arena.span(histories, visit.user)]
     end = signed(histories.owners[visit.user].items)
     position = signed(visit.position)
     mask = len(ring) - 1
     item = visit.item
-    if position < end - len(ring):
-        return
     occurred = ring[position & mask]
-    if occurred.item != item or not occurred.flags & COUNTED:  # moved by a backfill, or disliked
-        return
     weights = _weigh_visit(tables, subject, visit, occurred, min(end, len(ring)))
     lanes = all_lanes()
     count = tables.reached[0]
-    for other in range(max(position - reach, end - len(ring), 0), min(position + reach + 1, end)):
+    for other in range(start, stop):
         entry = ring[np.uint64(other & mask)]
         # Without branches, which could not be predicted. The place 0 takes what does not count.
         counts = (entry.flags & COUNTED != 0) & (other != position)
@@ -246,7 +266,7 @@ def _walk_visit(
 
 @routine
 def _walk_visits(tables: CovisitTables, histories: Runs, subject: Subject, visits: Array) -> None:
-    reach = REACH * _FEW_VISITS // max(len(visits), _FEW_VISITS)
+    reach = reach_of(len(visits))
     for index in range(len(visits)):
         _fetch(histories, visits[min(index + 6, len(visits) - 1)], reach)
         _walk_visit(tables, histories, subject, visits[index], reach)
@@ -266,6 +286,7 @@ def walk(tables: CovisitTables, histories: Runs, subject: Subject) -> None:
         first = count
         count = _visit_second_hop(tables, subject, first)
         _walk_visits(tables, histories, subject, tables.visits[first:count])
+    tables.visit_count[0] = count
     for visit in tables.visits[:count]:
         neighbour = tables.neighbours[visit.neighbour]
         neighbour.user_plus_one = 0
@@ -343,6 +364,7 @@ class Covisits(Arena):
             Rows(f32, LANES, size=most_reached).values,
             np.zeros(most_reached, f32),
             np.zeros(_MOST_VISITS, _VISIT),
+            np.zeros(1, np.int64),
             np.zeros(_NEIGHBOUR_SLOTS, _NEIGHBOUR),
             np.zeros(LANES, f32),
         )
@@ -350,6 +372,12 @@ class Covisits(Arena):
     def view(self) -> CovisitTables:
         self._places.grow(self.owners.size)
         return CovisitTables(self.runs(), self._places.values, *self._scratch)
+
+    def users_of(self, item: int) -> Array:
+        """The distinct users of its latest occurrences."""
+        cell, slots, pushed = self.owners.values.item(item)
+        users = self.cells.values[cell:].reshape(-1)[: min(slots, pushed)]["user"]
+        return np.unique(users[users != VOID])
 
     def forget_users(self, users: Array, seen: Arena) -> None:
         """Take them out of the items that they have had, while `seen` still knows which."""

@@ -10,6 +10,7 @@ from driftrec.compute.lanes import LANES, Lanes, all_lanes, load, store
 from driftrec.models.head import BIAS, HEAD
 from driftrec.models.ranking.embedding.examples import CONTEXT
 from driftrec.models.ranking.embedding.formulas import QUERY, Model, dot, make_query, score
+from driftrec.models.ranking.history import COUNTED, CURRENT
 from driftrec.models.ranking.shortlist import EMBEDDING, Shortlist, Subject
 from driftrec.tables.rows import VOID
 
@@ -68,7 +69,7 @@ def _add_scaled(lanes: Lanes, query: Array, vector: Array, weight: f32) -> None:
 
 
 @formula
-def _length(lanes: Lanes, size: int, item: Array) -> f32:
+def length(lanes: Lanes, size: int, item: Array) -> f32:
     return f32(math.sqrt(dot(lanes, size, item[HEAD:], item) + f32(1e-2)))
 
 
@@ -84,8 +85,10 @@ def _make_queries(lanes: Lanes, model: Model, subject: Subject, queries: Array) 
         _fetch(model, entry.item)
     lately = f32(0.4)
     for age, entry in enumerate(entries):
+        if not entry.flags & (CURRENT | COUNTED):  # a mere reload, or disliked since
+            continue
         item = model.items[entry.item]
-        unit = f32(1) / _length(lanes, size, item)
+        unit = f32(1) / length(lanes, size, item)
         _add_scaled(lanes, queries[_LATELY], item[HEAD:], lately * unit)
         _add_scaled(lanes, queries[_EARLIER], item[HEAD:], unit / f32(len(entries)))
         lately *= f32(0.6)
@@ -108,15 +111,15 @@ def describe(model: Model, subject: Subject, best: f32, into: Shortlist) -> None
         _fetch(model, items[min(index + _LOOK_AHEAD, len(items) - 1)])
         item = model.items[items[index]]
         features = into.features[index]
-        length = _length(lanes, size, item)
+        norm = length(lanes, size, item)
         features[_SCORE] = f32(0.5) * max(score(lanes, model, item) - best, f32(-12))
         features[_AFFINITY] = f32(0.3) * dot(lanes, size, model.scratch[QUERY], item)
         features[_BIAS] = f32(0.5) * item[BIAS]
-        features[_LENGTH] = length
+        features[_LENGTH] = norm
         features[_FOLLOWS_LAST] = f32(0.5) * dot(lanes, size, queries[_LAST], item)
         features[FOLLOWS_ANY] = f32(0.3) * dot(lanes, size, queries[_ANY], item)
-        features[_LIKE_LATELY] = f32(3) * dot(lanes, size, queries[_LATELY], item) / length
-        features[LIKE_EARLIER] = f32(3) * dot(lanes, size, queries[_EARLIER], item) / length
+        features[_LIKE_LATELY] = f32(3) * dot(lanes, size, queries[_LATELY], item) / norm
+        features[LIKE_EARLIER] = f32(3) * dot(lanes, size, queries[_EARLIER], item) / norm
         if subject.user != VOID:
             user = model.users[subject.user, HEAD:]
             features[_USER_AFFINITY] = f32(0.5) * dot(lanes, size, user, item)

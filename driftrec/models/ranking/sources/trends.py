@@ -25,6 +25,7 @@ ACTIVE = 2048
 """Items that are kept at hand for the sources that cannot look at them all."""
 _LEAST_ROWS = 2
 """A column of fewer is contiguous, and kernels would be compiled again for it."""
+_NO_TREND = -100
 _CONTESTED = 8
 _PROPOSALS = 20
 _FAST_BONUS = f32(1.5)
@@ -43,6 +44,7 @@ ITEM = np.dtype(
         ("repeats", f32),
         ("ratings", f32),  # the sum of their standard scores
         ("is_active", np.bool_),
+        ("is_described", np.bool_),
     ],
     align=True,
 )
@@ -82,7 +84,7 @@ class TrendTables(NamedTuple):
     counters: Array
 
 
-_ACTIVE_COUNT, _HAND = range(2)
+_ACTIVE_COUNT, _HAND, _ONLY_DESCRIBED = range(3)
 
 
 @formula
@@ -124,6 +126,7 @@ def _activate(tables: TrendTables, row: int, number: int) -> None:
 def learn(tables: TrendTables, event: Any, meaning: Meaning, number: int, scale: Any) -> None:
     item = tables.items[event.item]
     tables.items_changed[event.item] = True
+    tables.counters[_ONLY_DESCRIBED] -= item.is_described and not item.likes + item.dislikes
     item.dislikes += meaning.is_first_dislike
     if meaning.is_new and scale.is_opinion and math.isfinite(event.opinion):
         item.ratings += min(max((event.opinion - scale.centre) / scale.spread, f32(-3)), f32(3))
@@ -147,8 +150,9 @@ def learn(tables: TrendTables, event: Any, meaning: Meaning, number: int, scale:
 
 
 @formula
-def propose(tables: TrendTables, subject: Subject, rules: Rules, into: Shortlist) -> None:
-    items = tables.active[: active_count(tables)]
+def propose(
+    tables: TrendTables, subject: Subject, rules: Rules, items: Array, into: Shortlist
+) -> None:
     scores = into.row_scores[0, : len(items)]
     for index, row in enumerate(items):
         item = tables.items[np.uint32(row)]
@@ -257,26 +261,37 @@ def describe(tables: TrendTables, subject: Subject, into: Shortlist) -> None:
         _compare_with_context(tables, subject, into)
 
 
-_LEAST_ROWS = 2
-"""numba takes a shorter column for a contiguous one, and would compile the kernels again for it."""
-
-
 class Trends(Stateful):
     """The counts of every item, and the active items: the newest and the most liked lately."""
 
     items: Rows = stored("items", per="item")
     _active: Rows = stored("active")
-    _counters: Array = stored("counters", columns={"active": _ACTIVE_COUNT, "hand": _HAND})
+    _counters: Array = stored(
+        "counters",
+        columns={"active": _ACTIVE_COUNT, "hand": _HAND, "only_described": _ONLY_DESCRIBED},
+    )
 
     def __init__(self) -> None:
         self.items = Rows(ITEM)
         self.items.reserve(_LEAST_ROWS)
         self._active = Rows(np.int32, size=ACTIVE)
-        self._counters = np.zeros(2, np.int64)
+        self._counters = np.zeros(3, np.int64)
 
     @property
     def likes(self) -> Array:
-        return self.items.values["likes"][: max(self.items.size, _LEAST_ROWS)]
+        return self.column("likes")
+
+    def column(self, name: str) -> Array:
+        return self.items.values[name][: max(self.items.size, _LEAST_ROWS)]
+
+    @property
+    def active_count(self) -> int:
+        return int(self._counters[_ACTIVE_COUNT])
+
+    @property
+    def only_described(self) -> int:
+        """How many items have had no event."""
+        return int(self._counters[_ONLY_DESCRIBED])
 
     def view(self) -> TrendTables:
         items, active = self.items, self._active
@@ -284,11 +299,27 @@ class Trends(Stateful):
             items.values, items.changed, active.values, active.changed, self._counters
         )
 
+    def introduce(self, items: Array, number: int) -> None:
+        """Note that these items are described. New ones are dated from now, and have no trend."""
+        values = self.items.values
+        items = np.unique(items[~values["is_described"][items]])
+        values["is_described"][items] = self.items.changed[items] = True
+        self._counters[_ONLY_DESCRIBED] += self.count_only_described(items)
+        items = items[values["likes"][items] == 0]
+        values["trends"][items] = _NO_TREND
+        values["first"][items] = values["last"][items] = number & 0xFFFFFFFF
+
+    def count_only_described(self, items: Array) -> int:
+        counts = self.items.values[items[items < self.items.size]]
+        has_events = counts["likes"] + counts["dislikes"] > 0
+        return int(np.count_nonzero(counts["is_described"] & ~has_events))
+
     def restored(self) -> None:
         self.items.reserve(_LEAST_ROWS)
         self._fill_up()
 
     def forget(self, users: Array, items: Array) -> None:
+        self._counters[_ONLY_DESCRIBED] -= self.count_only_described(items)
         super().forget(users, items)
         if len(items):
             rows = self._active.values[: self._counters[_ACTIVE_COUNT]]
