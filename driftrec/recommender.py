@@ -2,7 +2,8 @@
 
 import os
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -19,6 +20,7 @@ from driftrec.events.validity import refuse_faults
 from driftrec.loop.rating import Predicted
 from driftrec.queries.answers import HiddenItems, Item, Recommendations, ScoredItem, User
 from driftrec.queries.export import export
+from driftrec.queries.finding import Category, Finder
 from driftrec.queries.labels import Id, as_text, as_texts
 from driftrec.queries.queries import Queries
 from driftrec.queries.status import Status, make_status
@@ -50,6 +52,7 @@ class Recommender:
         self._state = state
         self._queries = Queries(state.loop)
         self._lock = threading.Lock()
+        self._finder = Finder(partial(_ask, self._lock, self._queries))
 
     def learn(
         self,
@@ -139,6 +142,14 @@ class Recommender:
     def item(self, item: Id) -> Item:
         with self._lock:
             return self._queries.item(item)
+
+    def search_items(self, text: str, n: int = 10) -> list[Item]:
+        """Items whose titles have all the words of `text`, the best known first."""
+        return self._finder.search(text, n)
+
+    def categories(self, n: int = 100) -> list[Category]:
+        """Those that have the most items."""
+        return self._finder.categories(n)
 
     def user(self, user: Id) -> User:
         with self._lock:
@@ -273,6 +284,11 @@ class Recommender:
                 return self._state.loop.process(batch, details_checked=True).predictions
             finally:
                 self._queries.refresh()
+
+
+def _ask(lock: threading.Lock, queries: Queries, question: Callable[[Queries], Any]) -> Any:
+    with lock:
+        return question(queries)
 
 
 def _details(item: str, title: Any, categories: Any, attributes: Any) -> Details:

@@ -102,8 +102,8 @@ def open_source(
     from driftrec.files.reader import EventFile
     from driftrec.generator.catalogue import MOST_ITEMS, SyntheticCatalogue
 
-    encoding = settings.columns.encoding
-    given = read_items(items, encoding) if items else None
+    columns = settings.columns
+    given = read_items(items, columns.encoding, columns.decimal) if items else None
     kind, _, preset = str(name).partition(":")
     if kind == "synthetic" and preset == SHOP:
         if settings.task == "rating":
@@ -122,5 +122,5 @@ def open_source(
     file = EventFile(name, settings.columns, Meanings(settings.input.types))
     if settings.task == "rating" and not file.rated:
         raise DriftrecError(f"{name} has no ratings. {' '.join(file.notes)} Try --task ranking.")
-    catalogue = given or find_items(name, encoding)
+    catalogue = given or find_items(name, columns.encoding, columns.decimal)
     return Source(file, file.rejected, file.notes + catalogue.notes, catalogue.events)

@@ -76,14 +76,17 @@ def replay(
     replayer = Replayer(
         sender, topic, prepare_topic(cluster, topic, partitions, append), wire.value, batch_size
     )
-    if not sent and len(source.catalogue):
-        ControlWriter(cluster, topic).write(source.catalogue)
-        console.print(f"Sent the titles and categories of {len(source.catalogue):,} items.")
+    control = ControlWriter(cluster, topic) if len(source.catalogue) else None
+    if control and not sent:
+        control.write(source.catalogue)
+        console.print(f"Sent the details of {len(source.catalogue):,} items.")
     events = 0
     started = time.perf_counter()
     with progress_bar("Sending", source.total) as advance:
         advance(sent)
-        for batch in batches:
+        for details, batch in source.with_details(batches, sent):
+            if control and len(details):
+                control.write(details)
             replayer.send(batch)
             events += len(batch)
             advance(len(batch))

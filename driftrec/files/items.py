@@ -136,7 +136,9 @@ def _details(
                 yield item, Details(title, _categories(categories), values or None)
 
 
-def find_items(source: str | Path, encoding: str | None = None) -> Items:
+def find_items(
+    source: str | Path, encoding: str | None = None, decimal: Decimal | None = None
+) -> Items:
     """From `items.*` beside the source, or else from the movies file of a MovieLens edition.
 
     Nobody asked for these files, so one that cannot be read gives only a note.
@@ -147,7 +149,7 @@ def find_items(source: str | Path, encoding: str | None = None) -> Items:
     notes = []
     for file in beside:
         try:
-            return read_items(file, encoding)
+            return read_items(file, encoding, decimal)
         except DriftrecError as error:
             notes.append(f"Not used as the catalogue: {error}")
     try:

@@ -20,6 +20,7 @@ from driftrec.models.ranking.sources.trends import ACTIVE
 from driftrec.queries.scorers import Cause, Ordering, Request, Scorer
 from driftrec.tables.rows import VOID
 
+MOST_SCANNED = 2**16
 _NO_SCORES = np.empty(0, np.float32)
 
 
@@ -96,6 +97,24 @@ class ByRanker(Scorer):
         ask = self._ask(request)
         return [cause for part in _shortlists(rows) for cause in self._explain(rules, ask, part)]
 
+    def alike(self, items: Array, request: Request) -> Ordering:
+        """A large catalogue is scanned only once the items near these have run out."""
+        scan = partial(super().alike, items)
+        if len(self._rows_for(request)) <= MOST_SCANNED:
+            return scan(request)
+        near = self._near(items, request)
+        best_near = scan(request._replace(candidates=near))
+
+        def best(n: int) -> tuple[Array, Array]:
+            rows, scores = best_near(n)
+            if len(rows) == n:
+                return rows, scores
+            far = request._replace(excluded=np.concatenate([request.excluded, near]))
+            rest, rest_scores = scan(far)(n - len(rows))
+            return np.concatenate([rows, rest]), continued(scores, rest_scores)
+
+        return best
+
     def cause_of_likeness(self, item: int) -> Cause:
         return Cause("content" if self._share_of_content(item) > 0.5 else "embedding", item)
 
@@ -161,6 +180,14 @@ class ByRanker(Scorer):
         bounds = self._index.bounds(model)
         rows, _ = best_first(self._all_rows, bounds, rules, self._tables.shortlist.places, n)
         return rows if len(rows) < n else self._all_rows[bounds >= score_exactly(model, rows).min()]
+
+    def _near(self, items: Array, request: Request) -> Array:
+        """What the sources reach from these items. Vectors become alike by the same co-visits."""
+        ask = self._ask(request._replace(recent=items))
+        proposed, _ = self._shortlist(self.rules(request), ask)
+        reached = self._tables.covisits.reached
+        active = self._tables.trends.active[: self._ranker.trends.active_count]
+        return np.unique(np.concatenate([proposed, reached[1 : 1 + reached[0]], active]))
 
     def _share_of_content(self, item: int) -> float:
         """A vector is noise until its item has had some events."""

@@ -3,6 +3,7 @@
 import pytest
 
 from driftrec import DriftrecError, Recommender
+from driftrec.queries import by_ranker
 from tests.queries.shop import ITEMS, ids, stocked
 
 
@@ -78,3 +79,11 @@ def test_a_state_of_ratings_alone_says_what_it_cannot_do():
         model.similar("x", kind="together")
     with pytest.raises(DriftrecError, match="seen items"):
         model.recommend("a", repeats="only")
+
+
+def test_similar_items_in_a_large_catalogue_come_from_nearby_and_then_from_all(shop, monkeypatch):
+    shop.describe_many(range(100), [f"thing {n}" for n in range(100)])
+    exact = shop.similar("cup1", 1000)
+    monkeypatch.setattr(by_ranker, "MOST_SCANNED", 100)
+    assert shop.similar("cup1", 20) == exact[:20]
+    assert sorted(ids(shop.similar("cup1", 1000))) == sorted(ids(exact))

@@ -20,7 +20,7 @@ from driftrec.models.ranking.ranks import HEAD_LENGTH, LISTED, OUTCOME
 from driftrec.models.ranking.rules import NO_FILTER, NO_ROWS, Offer
 from driftrec.models.ranking.settings import RankerSettings
 from driftrec.models.ranking.shortlist import MOST_ITEMS, new_shortlist
-from driftrec.models.ranking.sources import content, covisits
+from driftrec.models.ranking.sources import content, occurrences
 from driftrec.models.ranking.sources.content import Content
 from driftrec.models.ranking.sources.covisits import Covisits
 from driftrec.models.ranking.sources.documents import Titles
@@ -232,7 +232,7 @@ class Ranker(Stateful):
     def _make_room(self, user: int) -> None:
         self.profiles.seen.make_room_for(user)
         self.profiles.histories.make_room(0, _SPARE_RUNS * history.LENGTH)
-        self.covisits.make_room(0, _SPARE_RUNS * covisits.KEPT)
+        self.covisits.make_room(0, _SPARE_RUNS * occurrences.KEPT)
         self.content.make_room_for(
             self.trends.items.size, has_catalogue=self._catalogue.entries.size > 0
         )

@@ -20,6 +20,7 @@ from driftrec.models.ranking.sources import covisits, documents
 from driftrec.models.ranking.sources.covisits import CovisitTables
 from driftrec.models.ranking.sources.documents import Documents
 from driftrec.models.ranking.sources.embedding import length
+from driftrec.models.ranking.sources.occurrences import positions_near
 from driftrec.tables.rows import VOID
 
 f32 = np.float32
@@ -62,7 +63,7 @@ def _trace_covisits(walked: CovisitTables, histories: Runs, scratch: Scratch) ->
     reach = covisits.reach_of(len(visits))
     for visit in visits:
         ring = histories.slots[arena.span(histories, visit.user)]
-        start, stop = covisits.positions_near(histories, visit, reach)
+        start, stop = positions_near(histories, visit, reach)
         for position in range(start, stop):
             entry = ring[position & (len(ring) - 1)]
             index = scratch.indices[walked.places[entry.item]] if entry.flags & COUNTED else 0

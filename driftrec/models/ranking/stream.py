@@ -12,7 +12,7 @@ from driftrec.models.ranking.profiles import Meaning
 from driftrec.models.ranking.ranks import rank
 from driftrec.models.ranking.rules import ANY, Offer, Rules, link_of, may_list
 from driftrec.models.ranking.seen import Sets
-from driftrec.models.ranking.sources import content, covisits, trends
+from driftrec.models.ranking.sources import content, occurrences, trends
 from driftrec.models.ranking.sources.documents import Titles
 
 _LOOK_AHEAD = 4
@@ -47,7 +47,7 @@ def _has_room(tables: Tables, user: int) -> bool:
     return (
         seen.has_room(tables.profiles.sets, user)
         and arena.has_room(tables.profiles.histories, history.LENGTH)
-        and arena.has_room(tables.covisits.occurrences, covisits.KEPT)
+        and arena.has_room(tables.covisits.occurrences, occurrences.KEPT)
         and content.has_room(tables.content)
     )
 
@@ -57,14 +57,14 @@ def _fetch(tables: Tables, events: Array, index: int) -> None:
     far = events[min(index + 2 * _LOOK_AHEAD, len(events) - 1)]
     near = events[min(index + _LOOK_AHEAD, len(events) - 1)]
     histories, had = tables.profiles.histories, tables.profiles.sets.runs
-    occurrences = tables.covisits.occurrences
+    occurred = tables.covisits.occurrences
     prefetch(histories.owners, far.user)
     prefetch(had.owners, far.user)
-    prefetch(occurrences.owners, far.item)
+    prefetch(occurred.owners, far.item)
     prefetch(tables.trends.items, far.item)
     prefetch(histories.slots, history.slot_at(histories, near.user, 0))
     prefetch(had.slots, arena.start_of(had, near.user))
-    prefetch(occurrences.slots, history.slot_at(occurrences, near.item, 0))
+    prefetch(occurred.slots, history.slot_at(occurred, near.item, 0))
 
 
 @formula
@@ -108,7 +108,7 @@ def _share(
     """Let an event count in what other users get."""
     histories, had = tables.profiles.histories, tables.profiles.sets.runs
     position = signed(histories.owners[event.user].items) - 1 - meaning.age
-    covisits.learn(tables.covisits, event.item, event.user, position)
+    occurrences.learn(tables.covisits.occurrences, event.item, event.user, position)
     history.fill_context(histories, event.user, meaning.age + 1, example.context)
     # A repeat was chosen among all items. Else whoever has had them all would teach nothing.
     left_out = had.slots[arena.span(had, event.user)] if meaning.is_new else stream.nothing

@@ -8,6 +8,7 @@ export function reasonInWords(reason, isGuest) {
   const other = reason.item === null ? null : nameOf(reason);
   const wordings = new Map([
     ["own", `${they} have had this before`],
+    ["bought", `${they} have bought this before`],
     ["covisits", `People who chose ${other ?? `${their} items`} also chose this`],
     ["embedding", `Fits ${their} taste${other ? `, like ${other}` : ""}`],
     ["content", `Described much like ${other ?? `${their} items`}`],

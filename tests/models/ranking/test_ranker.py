@@ -11,7 +11,7 @@ from driftrec.events.batch import Kind, control_events, joined, numbers, with_co
 from driftrec.loop.prequential import Loop
 from driftrec.models.ranking import history
 from driftrec.models.ranking.lists import make_list
-from driftrec.models.ranking.sources import covisits
+from driftrec.models.ranking.sources import occurrences
 from driftrec.models.ranking.stream import follow
 from driftrec.queries.queries import Queries
 from driftrec.settings import make_settings
@@ -191,7 +191,7 @@ def test_growth_is_bounded_while_no_new_ids_come():
         sizes.append([state_bytes(part) for part in (ranker.profiles, ranker.combiner)])
     assert sizes[1] == sizes[2]
     assert ranker.profiles.histories.slot_count <= 2 * 40 * history.LENGTH
-    assert ranker.covisits.slot_count <= 2 * 40 * covisits.KEPT
+    assert ranker.covisits.slot_count <= 2 * 40 * occurrences.KEPT
 
 
 def test_users_who_come_and_go_leave_their_room_to_the_next():

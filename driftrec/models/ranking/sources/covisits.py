@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from driftrec.compute.intrinsics import prefetch
-from driftrec.compute.jit import Array, formula, kernel, routine, signed
+from driftrec.compute.jit import Array, formula, routine, signed
 from driftrec.compute.lanes import (
     LANES,
     all_lanes,
@@ -22,7 +22,7 @@ from driftrec.compute.lanes import (
     total,
 )
 from driftrec.models.ranking import arena, shortlist
-from driftrec.models.ranking.arena import Arena, Runs
+from driftrec.models.ranking.arena import Runs
 from driftrec.models.ranking.history import COUNTED, VISIT_GAP
 from driftrec.models.ranking.rules import NEW, OWN, Rules
 from driftrec.models.ranking.shortlist import Shortlist, Subject, squash
@@ -41,13 +41,11 @@ from driftrec.models.ranking.sources.covisit_sums import (
     SUMS,
     fading,
 )
+from driftrec.models.ranking.sources.occurrences import KEPT, Occurrences, positions_near
 from driftrec.tables.rows import VOID, Rows
-from driftrec.tables.stored import stored
 
 f32 = np.float32
 
-KEPT = 256
-"""Occurrences of each item."""
 _MOST_VISITS = 1024
 """Occurrences that one list reads."""
 _FEW_VISITS = 512
@@ -57,7 +55,6 @@ _VISITS_PER_HOP = 32
 _NEW_PROPOSALS = 96
 _OWN_PROPOSALS = 32
 
-_OCCURRENCE = np.dtype([("user", np.int32), ("position", np.uint32)], align=True)
 _VISIT = np.dtype(
     [
         ("user", np.int32),
@@ -104,13 +101,6 @@ class CovisitTables(NamedTuple):
     neighbours: Array
     scales: Array
     """One over the best of each sum."""
-
-
-@formula
-def learn(tables: CovisitTables, item: int, user: int, position: Any) -> None:
-    occurrence = tables.occurrences.slots[arena.push(tables.occurrences, item, KEPT)]
-    occurrence.user = user
-    occurrence.position = position
 
 
 @formula
@@ -212,20 +202,6 @@ def _weigh_visit(
 @formula
 def reach_of(visits: int) -> int:
     return REACH * _FEW_VISITS // max(visits, _FEW_VISITS)
-
-
-@formula
-def positions_near(histories: Runs, visit: Any, reach: int) -> tuple[int, int]:
-    """Their start and stop. There are none if the occurrence has left, moved or been disliked."""
-    run = histories.owners[visit.user]
-    position = signed(visit.position)
-    oldest = max(signed(run.items) - signed(run.slots), 0)
-    if position < oldest:
-        return 0, 0
-    slot = arena.start_of(histories, visit.user) + (position & (signed(run.slots) - 1))
-    if histories.slots[slot].item != visit.item or not histories.slots[slot].flags & COUNTED:
-        return 0, 0
-    return max(position - reach, oldest), min(position + reach + 1, signed(run.items))
 
 
 @formula
@@ -331,32 +307,11 @@ def strength(tables: CovisitTables) -> f32:
     return squash(f32(16) / tables.scales[NEAR_LATELY])
 
 
-@formula
-def _take_out(occurrences: Runs, item: int, user: int) -> None:
-    run = arena.span(occurrences, item)
-    held = min(signed(occurrences.owners[item].items), run.stop - run.start)
-    for slot in range(run.start, run.start + held):
-        if occurrences.slots[slot].user == user:
-            occurrences.slots[slot].user = VOID
-            occurrences.slots[slot].position = 0
-            arena.touch(occurrences, slot)
-
-
-@kernel
-def _forget_users(occurrences: Runs, had: Runs, users: Array) -> None:
-    for user in users:
-        for item_plus_one in had.slots[arena.span(had, user)]:
-            if item_plus_one:
-                _take_out(occurrences, item_plus_one - 1, user)
-
-
-class Covisits(Arena):
-    """For each item, the users who last had it and where in their histories."""
-
-    owners: Rows = stored("owners", per="item")
+class Covisits(Occurrences):
+    """The occurrences, and the memory for walking from them."""
 
     def __init__(self) -> None:
-        super().__init__(_OCCURRENCE, 4)
+        super().__init__()
         most_reached = 2 + _FEW_VISITS * 2 * REACH
         self._places = Rows(np.int32)
         self._scratch = (
@@ -372,17 +327,3 @@ class Covisits(Arena):
     def view(self) -> CovisitTables:
         self._places.grow(self.owners.size)
         return CovisitTables(self.runs(), self._places.values, *self._scratch)
-
-    def users_of(self, item: int) -> Array:
-        """The distinct users of its latest occurrences."""
-        cell, slots, pushed = self.owners.values.item(item)
-        users = self.cells.values[cell:].reshape(-1)[: min(slots, pushed)]["user"]
-        return np.unique(users[users != VOID])
-
-    def forget_users(self, users: Array, seen: Arena) -> None:
-        """Take them out of the items that they have had, while `seen` still knows which."""
-        _forget_users(self.runs(), seen.runs(), users[users < seen.owners.size].astype(np.int64))
-
-    def forget(self, users: Array, items: Array) -> None:
-        self.free_runs(items)
-        super().forget(users, items)

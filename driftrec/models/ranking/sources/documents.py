@@ -164,6 +164,7 @@ def are_near_copies(documents: Documents, item: int, other: int) -> bool:
         if term >= _NUMBERS and has_term(theirs, term) and rarity(documents, term) > _COMMON:
             shared += 1
             product += min(rarity(documents, term), _RARE) ** 2
-    return shared > 1 and (
-        product >= _COPY_COSINE * norm(documents, ours, _RARE) * norm(documents, theirs, _RARE)
-    )
+    if shared < 2:
+        return False
+    norms = norm(documents, ours, _RARE) * norm(documents, theirs, _RARE)
+    return bool(product >= _COPY_COSINE * norms)
