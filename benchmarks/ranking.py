@@ -1,10 +1,13 @@
 """The ranker on real logs: test-then-train, source by source, and under the papers' protocols."""
 
 import argparse
+import tempfile
+from pathlib import Path
 from typing import get_args
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 
 from benchmarks.common import print_table, rows_of
 from benchmarks.logs import LOGS, Log, load_log
@@ -17,10 +20,10 @@ SOURCES = get_args(Source)
 DIGINETICA_TRAINING_ROWS = 906_140
 
 
-def _report(log: Log, ranked: int, settings: dict | None = None):
+def _report(log: Log, ranked: int, settings: dict | None = None, **outputs):
     """Only the size of the sample is not the default, and that changes no list."""
     sample = {"ranking.score_every": max(len(log.events) // ranked, 1)}
-    return evaluate(log.events, sample | (settings or {}), items=log.catalogue)
+    return evaluate(log.events, sample | (settings or {}), items=log.catalogue, **outputs)
 
 
 def _streamed(name: str, ranked: int) -> tuple:
@@ -45,6 +48,17 @@ def _without_each_source(name: str, ranked: int) -> tuple:
             recall = _report(log, ranked, {"ranking.without": source}).recall_at_20
             losses.append(f"{1 - recall / whole:.1%}")
     return name, *losses
+
+
+def _new_items(name: str, ranked: int) -> tuple:
+    log = load_log(name)
+    plain = _report(log, ranked, {"ranking.exploration": 0, "ranking.near_copies": 10})
+    with tempfile.TemporaryDirectory() as folder:
+        usual = _report(log, ranked, predictions=Path(folder, "ranks.csv"))
+        ranks = pa.csv.read_csv(Path(folder, "ranks.csv"))["rank"].to_numpy()
+    first = ranks[np.unique(rows_of(log.events["item"]), return_index=True)[1]]
+    share = np.mean(first[~np.isnan(first)] <= 20)
+    return name, f"{share:.1%}", f"{1 - usual.recall_at_20 / plain.recall_at_20:.2%}"
 
 
 def _trained(log: Log, events: pa.Table) -> Recommender:
@@ -100,7 +114,7 @@ def _last_event(name: str) -> tuple:
 
 
 def main() -> None:
-    parts = "logs", "sources", "frozen"
+    parts = "logs", "sources", "new", "frozen"
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", default=parts, choices=parts)
     parser.add_argument("--data", nargs="+", default=LOGS, choices=LOGS)
@@ -120,6 +134,10 @@ def main() -> None:
     if "sources" in arguments.parts:
         rows = (_without_each_source(name, arguments.ranked) for name in arguments.data)
         print_table(("loss of recall without", *SOURCES), rows)
+    if "new" in arguments.parts:
+        described = [name for name in arguments.data if load_log(name).catalogue]
+        header = "log", "first events in the top 20", "cost of exploration and variety"
+        print_table(header, (_new_items(name, arguments.ranked) for name in described))
     if "frozen" in arguments.parts:
         rows = _published_split(), *map(_last_event, ("ml-1m", "amazon-beauty"))
         print_table(("protocol", "cases", "k", "HR@k", "MRR@k"), rows)

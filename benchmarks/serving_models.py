@@ -16,6 +16,7 @@ from benchmarks.common import command
 from driftrec import Recommender
 
 CATEGORIES = 20
+SHELVES = 1000
 
 
 def ids(numbers: np.ndarray, width: int = 0) -> pa.Array:
@@ -23,7 +24,7 @@ def ids(numbers: np.ndarray, width: int = 0) -> pa.Array:
 
 
 def model_of(items: int, users: int, events: int, id_width: int = 0) -> Recommender:
-    """Every item has an event, a title and a category. Further events follow a power law."""
+    """Every item has an event, title, category and shelf. Further events follow a power law."""
     random, model = np.random.default_rng(0), Recommender({"tuner.enabled": False})
     drawn = random.permutation(items)[(items ** random.random(events - items) - 1).astype(int)]
     chosen = random.permutation(np.r_[np.arange(items), drawn])
@@ -33,6 +34,7 @@ def model_of(items: int, users: int, events: int, id_width: int = 0) -> Recommen
         ids(np.arange(items), id_width).to_pylist(),
         [f"The title of item {number}" for number in range(items)],
         [[f"category {number % CATEGORIES}"] for number in range(items)],
+        [{"shelf": number % SHELVES} for number in range(items)],
     )
     return model
 

@@ -96,7 +96,13 @@ def beside_a_bare_product(requests: int, items: int = 1_000_000) -> None:
                 "numpy: 64 columns times a vector, top 10": bare,
                 "recommendations": request("recommendations?user"),
                 "the same, in one category": request("recommendations?categories=category 3&user"),
+                "on one shelf in 1,000": request('recommendations?where={"shelf":7}&user'),
+                "on another shelf each time": lambda user: request(
+                    f'recommendations?where={{"shelf":{user}}}&user'
+                )(user),
+                "two of each category": request('recommendations?max_per={"categories":2}&user'),
                 "similar": request("similar?item"),
+                "together": request("similar?kind=together&item"),
             }
             times = {name: [] for name in calls}
             for user in range(requests):  # in turns, so that all meet the same machine

@@ -132,6 +132,16 @@ def test_the_read_token_opens_only_lists_predictions_and_items(client, operation
     assert "access-control-allow-origin" not in client.get("/v1/recommendations").headers
 
 
+def test_the_read_token_gets_no_reason_that_names_a_users_item(client):
+    def reasons(headers=None, **asked):
+        answer = client.get("/v1/recommendations", params=asked, headers=headers).json()
+        return [each["reason"] for each in answer["items"]]
+
+    assert any(reason["item"] for reason in reasons(user="u1"))
+    assert reasons(READER, user="u1") == [None] * 10
+    assert reasons(READER, recent="i1") == reasons(recent="i1")
+
+
 def test_a_read_token_alone_locks_the_rest():
     access = Access(read_token="pages")
     access.check_address("0.0.0.0")
