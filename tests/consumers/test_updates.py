@@ -1,16 +1,18 @@
 """Replicas stay fresh and safe between rare checkpoints, and checkpoints keep to their budget."""
 
 import signal
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 from driftrec.consumers.pace import LONGEST_CATCH_UP, LONGEST_PAUSE, Pace
-from driftrec.events.batch import erasures, make_batch
+from driftrec.events.batch import erasures, joined, make_batch, merges
 from driftrec.events.wire import arrow
 from driftrec.producers.control import ControlWriter
 from driftrec.queries.queries import Queries
 from driftrec.serving.replica import Replica
+from driftrec.settings import make_settings
 from driftrec.state.compatibility import recorded_settings
 from driftrec.state.migrations import matches
 from driftrec.state.root import SavedState, load_newest
@@ -21,6 +23,7 @@ from driftrec.store.parts import digest
 from driftrec.store.saving import Saver
 from driftrec.store.settings import CheckpointSettings
 from driftrec.tables.stored import leaves
+from tests.support.seeds import SEEN, seeded, taste_seed, taste_stream
 from tests.support.servers import hide, settings_with, tastes, titles
 from tests.support.topics import stored
 
@@ -35,19 +38,44 @@ def content(leaf):
     return value.tobytes() if isinstance(value, np.ndarray) else value
 
 
+class Followed:
+    """A state with its first checkpoint, and a replica of it."""
+
+    def __init__(self, folder, state):
+        self.state = state
+        self.plan = update_plan(state)
+        blobs = open_blobs(folder)
+        blobs.acquire()
+        manifest = Manifest(topic="t", settings=recorded_settings(state.settings))
+        self.saver = Saver(blobs, state, manifest, plan=self.plan)
+        self.saver.save()
+        self.replica = Replica(blobs)
+        self.loop = loop_of(self.replica)
+
+    def update(self, batch):
+        self.state.loop.process(batch)
+        self.saver.update(len(batch))
+        assert loop_of(self.replica) is self.loop
+        pairs = zip(leaves(self.replica._follower.root), leaves(self.state), strict=True)
+        for theirs, ours in pairs:
+            if ours.path in self.plan.lagging:
+                assert theirs.value.size == ours.value.size, ours.path
+            elif ours.path not in self.plan.unread:
+                assert content(theirs) == content(ours), ours.path
+
+    def checkpoint(self):
+        self.saver.save()
+        assert loop_of(self.replica) is self.loop
+        assert digest(self.loop) == digest(self.state.loop)
+
+
 @pytest.mark.parametrize("task", ["both", "rating"])
 def test_a_replica_lists_as_the_trainer_would_with_older_weights(tmp_path, task):
-    settings = settings_with({"task": task})
-    state = SavedState(settings)
-    plan = update_plan(state)
-    blobs = open_blobs(tmp_path)
-    blobs.acquire()
-    manifest = Manifest(topic="t", settings=recorded_settings(settings))
-    saver = Saver(blobs, state, manifest, plan=plan)
+    state = SavedState(settings_with({"task": task}))
     state.loop.process(tastes())
-    saver.save()
-    replica = Replica(blobs)
-    loop = loop_of(replica)
+    followed = Followed(tmp_path, state)
+    replica = followed.replica
+    loop = followed.loop
     erased_row = loop.users.row_of("u1")
     newcomers = [f"new-{number}" for number in range(3000)]
     for batch in (
@@ -57,14 +85,7 @@ def test_a_replica_lists_as_the_trainer_would_with_older_weights(tmp_path, task)
         make_batch(newcomers, newcomers, np.full(3000, 5.0)),
         hide("i0"),
     ):
-        state.loop.process(batch)
-        saver.update(len(batch))
-        assert loop_of(replica) is loop
-        for theirs, ours in zip(leaves(replica._follower.root), leaves(state), strict=True):
-            if ours.path not in {*plan.unread, *plan.lagging}:
-                assert content(theirs) == content(ours), ours.path
-            elif ours.path in plan.lagging and ours.declaration.per:
-                assert theirs.value.size == ours.value.size, ours.path
+        followed.update(batch)
 
     assert loop.users.row_of("new-0") == erased_row
     assert not loop.ranking or not loop.ranking.ranker.embedding.users.values[erased_row].any()
@@ -75,17 +96,41 @@ def test_a_replica_lists_as_the_trainer_would_with_older_weights(tmp_path, task)
     assert {each.item for each in listed.items} >= {"new-2998", "i1"}
     assert "i0" not in {each.item for each in listed.items}
     assert len(replica.ask(Queries.recommend, "new-2999", n=1000).items) == 1000
-
-    saver.save()
-    assert loop_of(replica) is loop
-    assert digest(loop) == digest(state.loop)
+    followed.checkpoint()
 
 
-def test_the_plan_names_only_what_exists():
-    paths = [leaf.path for leaf in leaves(SavedState(settings_with()))]
-    seeded = "loop.*.member.", "loop.prefix."
-    unseeded = [each for each in (*UNREAD, *LAGGING) if not each.startswith(seeded)]
-    assert [each for each in unseeded if not any(matches(path, [each]) for path in paths)] == []
+def test_updates_follow_expiry_logins_and_tuning(tmp_path):
+    days = {"expiry.user_days": 0.01, "expiry.item_days": 0.01}
+    state = SavedState(make_settings(days, {"tuner.first_window": 1024, "task": "ranking"}))
+    followed = Followed(tmp_path, state)
+    random = np.random.default_rng(0)
+    with closing(state.loop):
+        for step in range(14):
+            numbers = 10_000 * step + np.arange(10_000)
+            users, items, visitors = (numbers // 50 + random.integers(99, size=(3, 10_000))).astype(
+                str
+            )
+            batch = make_batch(users, items, None, 1000 * numbers)
+            logins = merges(visitors[:3].tolist(), users[-3:].tolist(), 1000 * numbers[-1])
+            followed.update(joined([batch, logins]))
+            assert len(followed.replica.ask(Queries.recommend, users[-1], n=50).items) == 50
+            if step % 5 == 3:
+                followed.checkpoint()
+    assert state.loop.counts.expired and state.loop.decisions
+
+
+def test_updates_follow_a_seeds_network_and_the_plan_names_only_what_exists(tmp_path):
+    with seeded(taste_seed("ranking"), task="both") as loop:
+        state = SavedState(make_settings(recorded_settings(loop.settings)))
+        state.loop = loop
+        followed = Followed(tmp_path, state)
+        followed.update(taste_stream()[SEEN : SEEN + 2000])
+        user = taste_stream()["user"][SEEN + 1999].as_py()
+        assert loop.member.weight and followed.replica.ask(Queries.recommend, user).items
+        followed.checkpoint()
+    paths = [leaf.path for leaf in leaves(state)]
+    named = *UNREAD, *LAGGING
+    assert [each for each in named if not any(matches(path, [each]) for path in paths)] == []
 
 
 def test_a_replica_outlives_a_crash_between_checkpoints_and_never_steps_back(
