@@ -27,6 +27,7 @@ from driftrec.queries.status import Status, make_status
 from driftrec.queries.vectors import Vectors, ids_of, rows_in_use, vectors_of
 from driftrec.settings import make_settings
 from driftrec.state.compatibility import recorded_settings, stored_settings
+from driftrec.state.history import History
 from driftrec.state.root import SavedState, load_newest
 from driftrec.store.blobs import open_blobs
 from driftrec.store.format import Manifest
@@ -49,6 +50,7 @@ class Recommender:
         self._adopt(SavedState(make_settings(settings or {})))
 
     def _adopt(self, state: SavedState) -> None:
+        state.history = History()  # only a trainer needs it, and only a trainer erases from it
         self._state = state
         self._queries = Queries(state.loop)
         self._lock = threading.Lock()

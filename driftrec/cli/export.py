@@ -21,7 +21,7 @@ def export(
     from driftrec.state.root import load_newest
     from driftrec.store.blobs import open_blobs
 
-    _, saved = load_newest(open_blobs(state))
+    _, saved = load_newest(open_blobs(state), takes_updates=True)
     with progress_bar("Listing", len(saved.loop.users)) as advance:
         rows = files.export(Queries(saved.loop), out, n, advance)
     print_result(

@@ -17,6 +17,7 @@ from driftrec.kafka.topics import dead_letter_topic
 _LOG = logging.getLogger(__name__)
 _MOST_BYTES = 900_000
 _MOST_PER_MESSAGE = 1000
+_COPIED = ["user", "item", "rating", "type"]
 _CHECK_SECONDS = 0.5
 _DELIVERY_TIMEOUT_SECONDS = 300
 
@@ -47,9 +48,7 @@ class DeadLetters:
                     values = [message.value()]
                 else:  # the rest of the message is learned
                     events = decoded.batch.take(faulty[:_MOST_PER_MESSAGE])
-                    values = list(
-                        map(_as_json, events.drop_columns(["timestamp", "kind"]).to_pylist())
-                    )
+                    values = list(map(_as_json, events.select(_COPIED).to_pylist()))
                 for index, value in zip(faulty.tolist(), values, strict=False):
                     headers = _headers(message, decoded.faults[index], index - starts[number])
                     sender.send(self._topic, value and value[:_MOST_BYTES], headers=headers)

@@ -100,10 +100,15 @@ class StateFollower(Follower[SavedState]):
 
 
 def load_newest(
-    blobs: Blobs, announce: bool = True, settings: Settings | None = None
+    blobs: Blobs,
+    announce: bool = True,
+    settings: Settings | None = None,
+    takes_updates: bool = False,
 ) -> tuple[Manifest, SavedState]:
-    """The newest whole checkpoint. See `Follower` for `announce`."""
-    follower = StateFollower(blobs, settings=settings, announce=announce)
+    """The newest whole checkpoint. See `Follower` for the options."""
+    follower = StateFollower(
+        blobs, settings=settings, announce=announce, takes_updates=takes_updates
+    )
     follower.poll()
     if not follower.manifest or not follower.root:
         raise NoStateError(f"There is no state in {blobs.location}.")

@@ -4,8 +4,11 @@ import signal
 from contextlib import closing
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
+from typer.testing import CliRunner
 
+from driftrec.cli import app
 from driftrec.consumers.pace import LONGEST_CATCH_UP, LONGEST_PAUSE, Pace
 from driftrec.events.batch import erasures, joined, make_batch, merges
 from driftrec.events.wire import arrow
@@ -207,3 +210,14 @@ def test_a_topic_that_goes_idle_is_checkpointed_within_half_a_minute():
     times, _ = checkpoints(lambda _: 1e10, lambda tick: int(tick < 50), 1000)
     assert len(times) == 2
     assert times[-1] < 36
+
+
+def test_an_export_leaves_out_what_was_hidden_since_the_checkpoint(tmp_path):
+    state = SavedState(settings_with({"task": "ranking"}))
+    state.loop.process(tastes())
+    best = Queries(state.loop).recommend("u1").items[0].item
+    Followed(tmp_path / "state", state).update(hide(best))
+    arguments = ["export", f"--state={tmp_path / 'state'}", f"--out={tmp_path / 'out'}"]
+    CliRunner().invoke(app, arguments, catch_exceptions=False)
+    listed = pq.read_table(tmp_path / "out" / "lists.parquet")["item"].to_pylist()
+    assert (len(listed) > 100, best in listed) == (True, False)
