@@ -5,12 +5,14 @@ import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from numba.extending import overload
 from numpy.typing import NDArray
+
+from driftrec.compute.compiler import FormulaCompiler, KernelCache, KernelCompiler
 
 Array: TypeAlias = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -19,8 +21,8 @@ signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 """For kernels, where arithmetic on a signed and an unsigned number would give a float."""
 
 # Kernels allocate nothing, so they can do without reference counts, which cost more than they do.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
-
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_FORMULA_OPTIONS = {"pipeline_class": FormulaCompiler, "no_cfunc_wrapper": True}
 
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^from driftrec([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
@@ -54,14 +56,26 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It is cached on disk and releases the GIL."""
     # numba's cache misses changes to formulas in other files, but it does go by name.
     function.__qualname__ += f"_{source_hash(Path(function.__code__.co_filename))}"
-    return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+    compiled: Any = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
+    compiled._cache = KernelCache(function)
+    return cast(Function, compiled)
+
+
+def inline_as(function: Callable[..., Any], choose: Callable[..., Any]) -> None:
+    """Let kernels inline, in place of `function`, what `choose` returns for the argument types."""
+    for target, options in (("cpu", _FORMULA_OPTIONS), ("cuda", {})):
+        inlined = options | {"forceinline": True}
+        overload(function, target=target, strict=False, jit_options=inlined)(choose)
 
 
 def formula(function: Function) -> Function:
     """Mark a plain function that kernels inline, on whichever device they run."""
-    return register_jitable(forceinline=True)(function)
+    inline_as(function, lambda *_, **__: function)
+    return function
 
 
 def routine(function: Function) -> Function:
-    """Mark a function that only kernels call, and that is too large to gain from inlining."""
-    return register_jitable(function)
+    """Mark a function that only CPU kernels call, and that is too large to gain from inlining."""
+    register = overload(function, target="cpu", strict=False, jit_options=_FORMULA_OPTIONS)
+    register(lambda *_, **__: function)
+    return function

@@ -14,9 +14,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, models, register_model
 
-from driftrec.compute.jit import Array
+from driftrec.compute.jit import Array, inline_as
 
 LANES = 16
 Lanes: TypeAlias = Any
@@ -64,12 +64,13 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any
 def _for_lanes(function: Callable[..., Any], wide: Any, plain: bool = True) -> None:
     """Compile calls to `function` as `wide` if an argument is lanes, and otherwise as written."""
 
-    @overload(function, strict=False, jit_options={"forceinline": True})
     def choose(*argument_types: Any) -> Any:
         if _lanes not in argument_types:
             return function if plain else None
         calls = [lambda a: wide(a), lambda a, b: wide(a, b), lambda a, b, c: wide(a, b, c)]
         return calls[len(argument_types) - 1]
+
+    inline_as(function, choose)
 
 
 def _lanewise(emit: Callable[..., Any]) -> Any:

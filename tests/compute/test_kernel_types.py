@@ -1,4 +1,4 @@
-"""A kernel is compiled for each type of its arguments, and the ranker's take most of a minute."""
+"""A kernel is compiled for each type of its arguments, and the ranker's take many seconds."""
 
 import pytest
 

@@ -173,8 +173,8 @@ def subject_of(tables: Tables, ask: Ask) -> Subject:
     )
 
 
-@kernel
-def make_list(tables: Tables, rules: Rules, ask: Ask) -> None:
+@formula
+def fill_list(tables: Tables, rules: Rules, ask: Ask) -> None:
     """Leave a scored shortlist in `tables`."""
     into = tables.shortlist
     shortlist.clear(into)
@@ -200,3 +200,9 @@ def make_list(tables: Tables, rules: Rules, ask: Ask) -> None:
     _score(tables, subject, rules, best)
     if proposes and len(tables.content.documents.items):
         arrange(into, tables.content.documents, tables.policy.most_copies, explored)
+
+
+@kernel
+def make_list(tables: Tables, rules: Rules, ask: Ask) -> None:
+    """`fill_list` for Python. A kernel that called this would have it compiled twice."""
+    fill_list(tables, rules, ask)

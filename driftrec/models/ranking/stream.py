@@ -7,7 +7,7 @@ from driftrec.compute.jit import Array, formula, kernel, signed
 from driftrec.models.ranking import arena, combiner, exploration, history, profiles, seen
 from driftrec.models.ranking.embedding import examples
 from driftrec.models.ranking.embedding.examples import ExampleTables
-from driftrec.models.ranking.lists import Ask, Tables, make_list
+from driftrec.models.ranking.lists import Ask, Tables, fill_list
 from driftrec.models.ranking.profiles import Meaning
 from driftrec.models.ranking.ranks import rank
 from driftrec.models.ranking.rules import ANY, Offer, Rules, link_of, may_list
@@ -92,7 +92,7 @@ def _foresee(tables: Tables, stream: Stream, step: Step, index: int) -> None:
         return
     nothing = stream.nothing
     ask = Ask(signed(event.user), number, nothing, nothing, nothing, signed(event.item))
-    make_list(tables, rules, ask)
+    fill_list(tables, rules, ask)
     if event.is_ranked:
         head = step.heads[min(index, len(step.heads) - 1)]
         rank(tables, rules, event, number, step.outcomes[index], head)
