@@ -1,22 +1,17 @@
 """What checkpoints cost: in throughput, and in time and memory as the users multiply."""
 
 import argparse
-import re
 import statistics
-import tempfile
 import threading
 import time
-import uuid
-from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from benchmarks.common import driftrec, print_table, source
 from benchmarks.throughput import SETTINGS
+from benchmarks.trainers import await_checkpoint, long_ids, new_topic, resident, store_of
 from driftrec.consumers.trainer import Trainer
-from driftrec.events.arrays import plain
 from driftrec.events.batch import make_batch
 from driftrec.kafka.cluster import Cluster
 from driftrec.kafka.sender import Sender
@@ -37,23 +32,9 @@ LEARNING = dict(
 TICK = 0.02
 
 
-@contextmanager
-def _store(kind: str):
-    if kind == "redis":
-        with services.LocalRedis("--appendonly", "no") as server:
-            yield server.address
-    else:
-        with tempfile.TemporaryDirectory() as folder:
-            yield folder if kind == "directory" else None
-
-
-def _topic() -> str:
-    return f"bench-{uuid.uuid4().hex}"
-
-
 def throughput(brokers: str, given: argparse.Namespace) -> None:
     def run(topic: str, label: str, kind: str) -> tuple[float, float]:
-        with _store(kind) as state:
+        with store_of(kind) as state:
             settings = make_settings(LEARNING[label])
             trainer = Trainer(settings, Cluster(brokers), topic, state and open_blobs(state))
             report = trainer.run(until_idle=True)
@@ -61,7 +42,7 @@ def throughput(brokers: str, given: argparse.Namespace) -> None:
         return report.events_per_second, trainer.status.checkpoint_seconds / seconds
 
     def rows(name: str):
-        driftrec("replay", source(name), "--brokers", brokers, "--topic", topic := _topic())
+        driftrec("replay", source(name), "--brokers", brokers, "--topic", topic := new_topic())
         for label in given.settings:
             kinds = ["none", *given.stores]
             runs = [[run(topic, label, kind) for kind in kinds] for _ in range(given.repeats)]
@@ -75,50 +56,32 @@ def throughput(brokers: str, given: argparse.Namespace) -> None:
 
 def _events(users: np.ndarray, random: np.random.Generator) -> pa.RecordBatch:
     """By users with ids of 36 characters, on 10,000 items."""
-    ids = np.full((len(users), 36), ord("a"), np.uint8)
-    ids[:, :8] = ord("a") + (users[:, None] >> np.arange(0, 32, 4) & 15)
     items = random.integers(10_000, size=len(users))
     ratings = 1.0 + items % 3 + random.integers(3, size=len(users))
     return make_batch(
-        plain(pa.array(ids.view("S36").ravel()).cast(pa.string())),
+        long_ids(users),
         pa.array(items).cast("str"),
         ratings,
     )
 
 
-def _resident(command: Command, field: str) -> int:
-    return 1024 * int(
-        re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{command.pid}/status").read_text())[1]
-    )
-
-
-def _await_checkpoint(trainer: Command, events: int) -> None:
-    def has_learned() -> bool:
-        time.sleep(0.3)
-        return trainer.metric("driftrec_events_total") == events
-
-    eventually(has_learned, lambda: trainer.log, seconds=900)
-    learned_at = time.time()
-    trainer.until(lambda: trainer.metric("driftrec_checkpoint_timestamp_seconds") > learned_at)
-
-
 def _scale_row(brokers: str, users: int, kind: str, given: argparse.Namespace):
-    cluster, topic, random = Cluster(brokers), _topic(), np.random.default_rng(0)
+    cluster, topic, random = Cluster(brokers), new_topic(), np.random.default_rng(0)
     cluster.ensure_topic(topic)
     flags = "--task", given.task or "rating", "--set=tuner.fixed=embedding_size", "--metrics-port=0"
     with (
-        _store(kind) as state,
+        store_of(kind) as state,
         Command(
             "train", "--brokers", brokers, "--topic", topic, "--state", state, *flags, cold=True
         ) as trainer,
     ):
         trainer.says("Learning from")
-        empty = _resident(trainer, "VmRSS")
+        empty = resident(trainer, "VmRSS")
         replayer = Replayer(sender := Sender(cluster), topic, 1, "arrow")
         for start in range(0, users, 100_000):
             replayer.send(_events(np.arange(start, min(start + 100_000, users)), random))
         sender.flush()
-        _await_checkpoint(trainer, users)
+        await_checkpoint(trainer, users)
         follower, began = StateFollower(open_blobs(state), takes_updates=True), time.monotonic()
         follower.poll()
         loading, cells, sent = time.monotonic() - began, [], users
@@ -137,8 +100,8 @@ def _scale_row(brokers: str, users: int, kind: str, given: argparse.Namespace):
                 f"{1000 * seconds / sum(counts):.1f}",
                 f"{statistics.quantiles(delays, n=100)[-1]:.2f}",
             )
-        resident, peak = _resident(trainer, "VmRSS"), _resident(trainer, "VmHWM")
-        memory = (round(size / users) for size in (resident - empty, resident, peak))
+        now = resident(trainer, "VmRSS")
+        memory = (round(size / users) for size in (now - empty, now, resident(trainer, "VmHWM")))
         return f"{users:,}", kind, *memory, f"{loading:.1f}", *cells
 
 
@@ -183,7 +146,7 @@ def scale(brokers: str, given: argparse.Namespace) -> None:
 
 def expiry(brokers: str, given: argparse.Namespace) -> None:
     """Each day has a million events by 100,000 new users on 2,000 new items."""
-    cluster, topic, random = Cluster(brokers), _topic(), np.random.default_rng(0)
+    cluster, topic, random = Cluster(brokers), new_topic(), np.random.default_rng(0)
     cluster.ensure_topic(topic)
     replayer, day_events = Replayer(Sender(cluster), topic, 1, "arrow"), 1_000_000
     flags = "--set=expiry.user_days=1", "--set=expiry.item_days=1", "--metrics-port=0"
@@ -195,15 +158,15 @@ def expiry(brokers: str, given: argparse.Namespace) -> None:
             items = pa.array(2000 * day + random.integers(2000, size=day_events)).cast("str")
             times = (86_400_000 * np.linspace(day, day + 1, day_events)).astype(int)
             replayer.send(make_batch(batch["user"], items, batch["rating"], times))
-            _await_checkpoint(trainer, (day + 1) * day_events)
+            await_checkpoint(trainer, (day + 1) * day_events)
             blobs = open_blobs(state)
             stored = sum(len(blobs.get(name) or b"") for name in blobs.names())
-            sizes = trainer.metric("driftrec_state_bytes"), _resident(trainer, "VmRSS"), stored
+            sizes = trainer.metric("driftrec_state_bytes"), resident(trainer, "VmRSS"), stored
             users = trainer.metric("driftrec_table_rows", table="users")
             yield day + 1, f"{users:,.0f}", *(round(size / 1e6) for size in sizes)
 
     with (
-        _store("directory") as state,
+        store_of("directory") as state,
         Command("train", "--brokers", brokers, "--topic", topic, "--state", state, *flags) as run,
     ):
         print_table(("day", "users", "state, MB", "resident, MB", "store, MB"), rows(run, state))
