@@ -143,9 +143,13 @@ class Cluster:
                     return [end if found[number] < 0 else found[number] for number, end in ends]
                 return [found[number] for number in partitions]
             time.sleep(0.1)
-            with suppress(KafkaException):  # or it would ask the old leader again
-                self._admin.list_topics(topic, timeout=2)
+            self._refresh_metadata(topic)
         raise UnavailableError(f"A partition of {topic} has no leader.")
+
+    def _refresh_metadata(self, topic: str) -> None:
+        """Or the client would ask the same leader or controller for five minutes, dead or not."""
+        with suppress(KafkaException):
+            self._admin.list_topics(topic, timeout=1)
 
     def _note_error(self, error: KafkaError) -> None:
         # A refused login is followed by errors that only say that the connection is gone.
@@ -185,6 +189,7 @@ class Cluster:
         words = self._without_secrets(cause.str())
         if cause.code() in _REFUSALS:
             raise RefusedError(f"Kafka at {self.brokers} refused the login: {words}.")
+        self._refresh_metadata(topic)
         raise UnavailableError(f"Kafka at {self.brokers} does not answer: {words}.")
 
 
