@@ -1,3 +1,4 @@
+import time
 from collections.abc import Sequence
 from dataclasses import asdict
 from enum import StrEnum
@@ -62,6 +63,7 @@ def search(
     assignments: SetOption = None,
 ) -> None:
     """Find the architecture that suits a source, with AutoCF."""
+    started = time.monotonic()
     from driftrec.events.meaning import Meanings
     from driftrec.settings import load_settings
 
@@ -70,8 +72,11 @@ def search(
     settings = load_settings(config, assignments or (), given)
     with needs_extra("torch"):
         from driftrec.search_offline.search import run_search
+        from driftrec.search_offline.workers import prepare_workers
+    prepare_workers(settings.search)
     source = announce_source(source_name, settings, items=items)
 
+    so_far: list[Trial] = []
     meanings = Meanings(settings.input.types)
     columns = *Progress.get_default_columns()[:2], TextColumn("{task.completed} trials")
     with Progress(
@@ -87,6 +92,7 @@ def search(
         def watch(done: Sequence["Trial"], latest: "Trial | None") -> None:
             bar.update(line, completed=sum(not trial.named for trial in done))
             _announce(done, latest)
+            so_far[:] = done
 
         try:
             result = run_search(
@@ -97,6 +103,7 @@ def search(
                 watch,
                 meanings,
                 source.catalogue,
+                spent=time.monotonic() - started,
             )
         except KeyboardInterrupt:
             console.print("Stopped. The same command goes on from the last finished trial.")
@@ -106,6 +113,8 @@ def search(
             f"{result.unseen_share:.0%} of the test events have a user or an item without "
             "training events, where architectures differ little."
         )
+    if all(trial.outcome.status in ("out of time", "failed") for trial in so_far):
+        console.print("No trial finished within the budget, so the winner is not fully trained.")
     if not result.trials:
         console.print("The budget ended among the named models. The same command goes on.")
     console.print(f"The leaderboard, the plot and the winners are in {out}.")

@@ -114,10 +114,15 @@ def split_events(events: pa.Table, settings: SearchSettings, random_seed: int) -
         np.random.default_rng(random_seed).shuffle(order)
     held_out = round(HELD_OUT_SHARE * len(order))
     parts = [usable.take(np.sort(rows)) for rows in np.split(order, [-2 * held_out, -held_out])]
-    users, items = (pc.unique(pa.concat_tables(parts)[side]) for side in ("user", "item"))
+    joined = pa.concat_tables(parts)
+    users, items = (pc.unique(joined[side]) for side in ("user", "item"))
     scale = _scale(parts[0]["rating"].to_numpy()) if settings.task == "rating" else Scale()
     vocabulary = Vocabulary(settings.task, users, items, scale)
-    training, validation, test = map(vocabulary.part, parts)
+    columns = (column.split(list(map(len, parts))) for column in vocabulary.part(joined))
+    # As copies, since a view would take the test part along to the workers.
+    training, validation, test = (
+        Part(*map(torch.clone, part)) for part in zip(*columns, strict=True)
+    )
     # Training reads memory in order when each user's events are together.
     training = training.take(training.users.argsort(stable=True))
     dataset = Dataset(settings.task, scale, vocabulary.shape, training, validation)

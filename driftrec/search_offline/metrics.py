@@ -1,6 +1,8 @@
 """How well a model, or a fusion of models, does on held-out events."""
 
-from collections.abc import Callable, Sequence
+import math
+import time
+from collections.abc import Sequence
 from typing import Protocol, TypeAlias
 
 import torch
@@ -13,7 +15,7 @@ from driftrec.search_offline.dataset import Dataset, Part
 Metrics: TypeAlias = dict[str, float]
 
 TOP = 20
-_MIN_USERS = 1_000
+MIN_USERS = 1_000
 _SCORES_AT_ONCE = 2_000_000
 
 
@@ -55,28 +57,38 @@ def _mean(scores: list[Tensor]) -> Tensor:
     return scores[0] if len(scores) == 1 else torch.stack(scores).mean(0)
 
 
-Evaluator: TypeAlias = Callable[[Scorer], Metrics]
+class Evaluator(Protocol):
+    """Measures a model on held-out events. `deadline` is on the monotonic clock."""
+
+    def __call__(self, model: Scorer, deadline: float = math.inf) -> Metrics: ...
 
 
 def validation_evaluator(dataset: Dataset, max_pairs: int) -> Evaluator:
-    return _evaluator(dataset, dataset.validation, [dataset.training], max_pairs)
+    return _evaluator(dataset, dataset.validation, [dataset.training], max_pairs, MIN_USERS)
 
 
-def final_evaluator(dataset: Dataset, test: Part, max_pairs: int) -> Evaluator:
-    return _evaluator(dataset, test, [dataset.training, dataset.validation], max_pairs)
+def final_evaluator(
+    dataset: Dataset, test: Part, max_pairs: int, min_users: int = MIN_USERS
+) -> Evaluator:
+    return _evaluator(dataset, test, [dataset.training, dataset.validation], max_pairs, min_users)
 
 
-def _evaluator(dataset: Dataset, held_out: Part, seen: list[Part], max_pairs: int) -> Evaluator:
+def _evaluator(
+    dataset: Dataset, held_out: Part, seen: list[Part], max_pairs: int, min_users: int
+) -> Evaluator:
     if dataset.task == "rating":
         return _RatingEvaluator(dataset, held_out)
-    return _RankingEvaluator(dataset, held_out, seen, ranked_users(dataset, held_out, max_pairs))
+    users = ranked_users(dataset, held_out, max_pairs, min_users)
+    return _RankingEvaluator(dataset, held_out, seen, users, max_pairs)
 
 
-def ranked_users(dataset: Dataset, held_out: Part, max_pairs: int) -> Tensor:
+def ranked_users(
+    dataset: Dataset, held_out: Part, max_pairs: int, min_users: int = MIN_USERS
+) -> Tensor:
     """The held-out users, or a fixed sample of them if ranking for all would cost too much."""
     users = held_out.users.unique()
     sample = torch.randperm(len(users), generator=torch.Generator().manual_seed(0))
-    sample = sample[: max(_MIN_USERS, max_pairs // dataset.trained_shape[1])]
+    sample = sample[: max(min_users, max_pairs // dataset.trained_shape[1])]
     return users[sample.to(users.device)].sort()[0]
 
 
@@ -90,7 +102,7 @@ class _RatingEvaluator:
         self._scale = dataset.scale
         self._held_out = held_out
 
-    def __call__(self, model: Scorer) -> Metrics:
+    def __call__(self, model: Scorer, deadline: float = math.inf) -> Metrics:
         users, items, standardised = self._held_out
         ratings = standardised.double() * self._scale.spread + self._scale.centre
         errors = self._scale.ratings(model.score(users, items)) - ratings
@@ -98,9 +110,16 @@ class _RatingEvaluator:
 
 
 class _RankingEvaluator:
-    """Means over `users`, who rank all items of the training part but those they have `seen`."""
+    """Means over `users`, who rank all items of the training part but those they have `seen`.
 
-    def __init__(self, dataset: Dataset, held_out: Part, seen: list[Part], users: Tensor) -> None:
+    Once it has scored `sure_pairs`, it stops at its deadline. The users left count as misses, so
+    that a model cannot win by luck on a few.
+    """
+
+    def __init__(
+        self, dataset: Dataset, held_out: Part, seen: list[Part], users: Tensor, sure_pairs: int
+    ) -> None:
+        self._sure_pairs = sure_pairs
         self._items = dataset.shape[1]
         self._candidates = dataset.trained_shape[1]
         seen_pairs = torch.cat([part.users * self._items + part.items for part in seen])
@@ -118,9 +137,16 @@ class _RankingEvaluator:
         cells = positions % len(blocks[0]) * self._items + pairs % self._items
         return list(cells.split(lengths.tolist()))
 
-    def __call__(self, model: Scorer) -> Metrics:
-        per_user = torch.cat([self._per_user(model, *block) for block in self._blocks], dim=1)
-        recall, ndcg = per_user.mean(1).tolist()
+    def __call__(self, model: Scorer, deadline: float = math.inf) -> Metrics:
+        per_user = []
+        pairs = 0
+        for users, seen, wanted in self._blocks:
+            if pairs >= self._sure_pairs and time.monotonic() >= deadline:
+                per_user.append(torch.zeros(2, len(users), device=users.device))
+            else:
+                per_user.append(self._per_user(model, users, seen, wanted))
+                pairs += len(users) * self._candidates
+        recall, ndcg = torch.cat(per_user, dim=1).mean(1).tolist()
         return {"recall_at_20": recall, "ndcg_at_20": ndcg}
 
     def _per_user(self, model: Scorer, users: Tensor, seen: Tensor, wanted: Tensor) -> Tensor:

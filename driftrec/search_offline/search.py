@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import cache
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -18,13 +19,14 @@ from driftrec.events.meaning import DISLIKE, USUAL, Meanings
 from driftrec.models.neural.architecture import NAMED_MODELS, Architecture
 from driftrec.search_offline import report
 from driftrec.search_offline.dataset import Split, split_events
+from driftrec.search_offline.final_test import score_in_time
 from driftrec.search_offline.journal import FUSED_WINNERS, Journal, open_journal
-from driftrec.search_offline.metrics import Fusion, Metrics, final_evaluator, ranked_users
+from driftrec.search_offline.metrics import Metrics
 from driftrec.search_offline.schedule import Schedule, leaders
 from driftrec.search_offline.seed import Seed, Winner, restore, save_seed
 from driftrec.search_offline.settings import SearchSettings
 from driftrec.search_offline.storage import write_json
-from driftrec.search_offline.trial import Trial, TrialRequest
+from driftrec.search_offline.trial import NOT_STARTED, Trial, TrialRequest
 from driftrec.search_offline.workers import Job, Worker, open_workers, run_trials
 
 # Takes all trials so far and the latest, which is None at the start.
@@ -34,6 +36,8 @@ ProgressCallback = Callable[[Sequence[Trial], Trial | None], None]
 _MAY_CHANGE = {"trials", "budget", "patience", "device", "workers", "ray_address", "test_pairs"}
 # Of the time that is left, so that the named models cannot use up a short budget.
 _NAMED_TIME_SHARE = 1 / 3
+# Of the budget, and on top of it, for testing more users than `test_pairs` make.
+_TEST_TIME_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -64,9 +68,14 @@ def run_search(
     on_progress: ProgressCallback = lambda trials, latest: None,
     meanings: Meanings = USUAL,
     catalogue: Batch = NO_EVENTS,
+    spent: float = 0.0,
 ) -> SearchResult:
-    """Search in `folder`, or go on with the search that is there. `catalogue` is for the seed."""
-    deadline = time.monotonic() + (settings.budget or math.inf)
+    """Search in `folder`, or go on with the search that is there.
+
+    `catalogue` is for the seed. `spent` seconds of the budget have gone on opening the source.
+    """
+    budget = settings.budget or math.inf
+    deadline = time.monotonic() + budget - spent
     events = _read(source, settings.max_events)
     wanted = _wanted(events, meanings, settings.task)
     split = split_events(wanted, settings, random_seed)
@@ -79,7 +88,7 @@ def run_search(
         on_progress(journal.trials, None)
         schedule = Schedule(settings, random_seed, len(workers))
         _run_rounds(schedule, workers, journal, deadline, on_progress)
-        winners, result = _conclude(journal, split, settings.test_pairs)
+        winners, result = _conclude(journal, split, settings.test_pairs, _TEST_TIME_SHARE * budget)
         seed = Seed(settings.split, split.vocabulary, winners, split.history, events, catalogue)
         save_seed(seed, folder)
         write_json(folder / "result.json", asdict(result))
@@ -130,8 +139,10 @@ def _run_rounds(
         last_start = time.monotonic() + share * (deadline - time.monotonic())
         for request in requests:
             # However short the budget, there has to be one result.
-            if time.monotonic() < last_start or not leaders(journal.trials):
-                yield request._replace(seconds=deadline - time.monotonic())
+            is_first = request is requests[0]
+            is_needed = not leaders(journal.trials) and (is_first or bool(journal.trials))
+            if time.monotonic() < last_start or is_needed:
+                yield request._replace(seconds=deadline - time.monotonic(), is_needed=is_needed)
 
     # The last round of an earlier run may be incomplete, so it is planned again.
     for number in count(journal.trials[-1].round if journal.trials else 0):
@@ -142,6 +153,8 @@ def _run_rounds(
         requests = [request for request in plan.requests if request.candidate not in done]
         share = _NAMED_TIME_SHARE if plan.named else 1
         for request, (outcome, weights) in run_trials(workers, in_time(requests, share)):
+            if outcome == NOT_STARTED:
+                continue
             trial = Trial(number, plan.named, request.candidate, outcome)
             journal.add(trial, weights)
             on_progress(journal.trials, trial)
@@ -154,21 +167,25 @@ def _run_rounds(
             return
 
 
-def _conclude(journal: Journal, split: Split, test_pairs: int) -> tuple[list[Winner], SearchResult]:
+def _conclude(
+    journal: Journal, split: Split, test_pairs: int, seconds: float
+) -> tuple[list[Winner], SearchResult]:
     """The only reader of the test part. Every model is chosen before it is read."""
     trials = journal.trials
     dataset = split.dataset
     best = {architecture: trial.candidate for architecture, trial in leaders(trials).items()}
 
-    def load(members: Iterable[Architecture]) -> list[Winner]:
-        chosen = [best[architecture] for architecture in members]
-        return [restore(each, journal.weights(each), split.vocabulary) for each in chosen]
+    @cache
+    def load(architecture: Architecture) -> Winner:
+        candidate = best[architecture]
+        return restore(candidate, journal.weights(candidate), split.vocabulary)
 
-    winners = load(list(best)[:FUSED_WINNERS])
-    models = {"best": winners[:1], "fused": winners}
-    models |= {name: load(each) for name, each in NAMED_MODELS.items() if set(each) <= set(best)}
-    evaluate = final_evaluator(dataset, split.test, test_pairs)
-    histories = dataset.histories()
+    fused = tuple(best)[:FUSED_WINNERS]
+    winners = list(map(load, fused))
+    members = {"best": fused[:1], "fused": fused}
+    members |= {name: each for name, each in NAMED_MODELS.items() if set(each) <= set(best)}
+    models = {name: tuple(load(one).network for one in each) for name, each in members.items()}
+    test, ranked = score_in_time(models, split, test_pairs, seconds)
     users, items = dataset.trained_shape
     return winners, SearchResult(
         best=winners[0].candidate.describe(),
@@ -176,16 +193,9 @@ def _conclude(journal: Journal, split: Split, test_pairs: int) -> tuple[list[Win
         trials=sum(not trial.named for trial in trials),
         named_trials=sum(trial.named for trial in trials),
         failed_trials=sum(trial.outcome.status == "failed" for trial in trials),
-        test={
-            name: evaluate(Fusion([member.network for member in members], histories))
-            for name, members in models.items()
-        },
+        test=test,
         unseen_share=float(
             ((split.test.users >= users) | (split.test.items >= items)).float().mean()
         ),
-        ranked_users=(
-            len(ranked_users(dataset, split.test, test_pairs))
-            if dataset.task == "ranking"
-            else None
-        ),
+        ranked_users=ranked,
     )

@@ -1,5 +1,7 @@
 """Training one candidate."""
 
+import math
+import time
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
@@ -43,8 +45,13 @@ class Trainer:
         self._loss = make_loss(settings.objective, self.dataset)
         self._epochs_per_check = EPOCHS_PER_CHECK[settings.objective]
 
-    def train(self, candidate: Candidate, random_seed: int) -> Iterator[Network]:
-        """Yield a moving average of the weights whenever it is due for validation, for ever."""
+    def train(
+        self, candidate: Candidate, random_seed: int, deadline: float = math.inf
+    ) -> Iterator[Network]:
+        """Yield a moving average of the weights whenever it is due for validation, for ever.
+
+        After `deadline`, on the monotonic clock, it is due after every step.
+        """
         torch.manual_seed(random_seed)
         levels = history_levels(self.dataset.task)
         architecture = candidate.architecture
@@ -70,6 +77,8 @@ class Trainer:
                 self._add_gradients(network, withheld)
                 optimiser.step()
                 _follow(average, network)
+                if time.monotonic() >= deadline:
+                    break
             yield average
 
     def _steps(self) -> Iterator[Tensor]:

@@ -29,6 +29,8 @@ class TrialRequest(NamedTuple):
     cutoff: float = math.inf
     """The loss that the trial must stay on course for."""
     seconds: float = math.inf
+    is_needed: bool = True
+    """Whether it must give a result even if its seconds are over when a worker gets to it."""
 
 
 class Outcome(NamedTuple):
@@ -45,6 +47,9 @@ class Outcome(NamedTuple):
     @property
     def loss(self) -> float:
         return loss_of(self.validation) if self.validation else math.inf
+
+
+NOT_STARTED = Outcome("out of time")
 
 
 class Trial(NamedTuple):
@@ -100,6 +105,8 @@ class TrialRunner:
 
     def run(self, request: TrialRequest) -> tuple[Outcome, Weights]:
         """The outcome, and the weights at the best check."""
+        if request.seconds <= 0 and not request.is_needed:
+            return NOT_STARTED, {}
         try:
             return self._run(request)
         except (MemoryError, RuntimeError) as error:  # torch's "out of memory" is a RuntimeError
@@ -110,9 +117,9 @@ class TrialRunner:
         started = time.process_time()
         curve: list[float] = []
         status = None
-        networks = self.trainer.train(request.candidate, self._random_seed)
+        networks = self.trainer.train(request.candidate, self._random_seed, deadline)
         for network in islice(networks, self._settings.max_checks):
-            metrics = self._evaluate(Fusion([network], self.trainer.histories))
+            metrics = self._evaluate(Fusion([network], self.trainer.histories), deadline)
             loss = loss_of(metrics)
             state = network.state_dict()
             if not math.isfinite(loss + sum(float(values.sum()) for values in state.values())):
@@ -129,9 +136,9 @@ class TrialRunner:
     def _reason_to_end(
         self, curve: list[float], request: TrialRequest, deadline: float
     ) -> Status | None:
+        if time.monotonic() >= deadline:
+            return "out of time"
         earlier = min(curve[: -self._settings.stall_checks], default=None)
         if earlier is not None and min(curve) >= earlier - _STALL_GAIN * abs(earlier):
             return "finished"
-        if is_behind(curve, request.cutoff):
-            return "stopped"
-        return "out of time" if time.monotonic() >= deadline else None
+        return "stopped" if is_behind(curve, request.cutoff) else None

@@ -1,16 +1,18 @@
 """Trials side by side: in local processes, or on a Ray cluster."""
 
 import multiprocessing.connection
+import multiprocessing.forkserver
 import os
 import pickle
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, closing, contextmanager
 from multiprocessing.connection import Connection
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import torch
 
@@ -56,6 +58,21 @@ def run_trials(
             idle.append(worker)
             error = future.exception()
             yield request, failure(error) if error else future.result()
+
+
+def prepare_workers(settings: SearchSettings) -> None:
+    """Let local workers import their libraries while the caller reads the events."""
+    if settings.workers != 0 and not settings.ray_address:
+        _process_context()
+
+
+def _process_context() -> Any:
+    if "forkserver" not in multiprocessing.get_all_start_methods():
+        return multiprocessing.get_context("spawn")
+    # Imported once for all workers. Adam needs the second, which takes seconds.
+    multiprocessing.set_forkserver_preload([__name__, "torch._dynamo"])
+    multiprocessing.forkserver.ensure_running()
+    return multiprocessing.get_context("forkserver")
 
 
 @contextmanager
@@ -118,22 +135,18 @@ class _ProcessWorker:
         self._executor = self._start()
 
     def _start(self) -> ProcessPoolExecutor:
-        method = "spawn"
-        if "forkserver" in multiprocessing.get_all_start_methods():
-            method = "forkserver"
-            # Imported once for all workers. Adam needs the second, which takes seconds.
-            multiprocessing.set_forkserver_preload([__name__, "torch._dynamo"])
-        context = multiprocessing.get_context(method)
+        context = _process_context()
         self._stop, self._lifeline = context.Pipe(duplex=False)
         return ProcessPoolExecutor(1, context, _enter_process, (self._job, self._gpu, self._stop))
 
     def submit(self, request: TrialRequest) -> Future[Result]:
+        deadline = time.monotonic() + request.seconds
         try:
-            return self._executor.submit(_run_in_process, request)
+            return self._executor.submit(_run_in_process, request, deadline)
         except BrokenProcessPool:
             self.close()
             self._executor = self._start()
-            return self._executor.submit(_run_in_process, request)
+            return self._executor.submit(_run_in_process, request, deadline)
 
     def close(self) -> None:
         self._lifeline.close()
@@ -159,5 +172,6 @@ def _enter_process(job: bytes, gpu: int | None, stop: Connection) -> None:
     _runner = make_runner(pickle.loads(job))
 
 
-def _run_in_process(request: TrialRequest) -> Result:
-    return _runner.run(request)
+def _run_in_process(request: TrialRequest, deadline: float) -> Result:
+    """The seconds that this process took to start count against its first trial."""
+    return _runner.run(request._replace(seconds=deadline - time.monotonic()))

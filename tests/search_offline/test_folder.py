@@ -1,5 +1,6 @@
 import json
 import shutil
+from itertools import count
 from types import SimpleNamespace
 
 import numpy as np
@@ -112,6 +113,14 @@ def test_a_short_budget_is_not_all_spent_on_the_named_models(events, tmp_path, m
     settings = quick(trials=None, budget="9m", named_every=20, round_trials=10)
     result = search(events, tmp_path, settings, on_progress=pass_a_minute)
     assert (result.named_trials, result.trials) == (3, 6)
+
+
+@pytest.mark.parametrize(("budget", "users"), [(5, 10), (40, 30)])
+def test_a_budget_limits_the_users_of_a_costly_test(events, tmp_path, monkeypatch, budget, users):
+    second_by_second = SimpleNamespace(monotonic=count().__next__)
+    monkeypatch.setattr("driftrec.search_offline.final_test.time", second_by_second)
+    settings = quick(task="ranking", trials=1, budget=budget, test_pairs=10 * 120)
+    assert search(events, tmp_path, settings).ranked_users == users
 
 
 def test_a_large_ranking_is_tested_on_a_sample(tmp_path):

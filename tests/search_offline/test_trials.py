@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +11,9 @@ from driftrec.errors import DriftrecError
 from driftrec.models.neural.architecture import Architecture
 from driftrec.models.neural.network import Network
 from driftrec.search_offline.dataset import history_levels, split_events
-from driftrec.search_offline.metrics import final_evaluator
+from driftrec.search_offline.metrics import final_evaluator, ranked_users
 from driftrec.search_offline.training import Trainer
-from driftrec.search_offline.trial import TrialRequest, TrialRunner
+from driftrec.search_offline.trial import NOT_STARTED, TrialRequest, TrialRunner
 from tests.support.searches import HISTORY_DOT, quick, taste_events, with_ratings
 
 
@@ -80,6 +81,35 @@ def test_ranking_metrics_match_their_definition():
     assert final_evaluator(dataset, test, max_pairs=10**9)(Model()) == pytest.approx(expected)
 
 
+def test_a_ranking_past_its_deadline_counts_the_users_left_as_misses(monkeypatch):
+    monkeypatch.setattr("driftrec.search_offline.metrics._SCORES_AT_ONCE", 1)  # a user at a time
+    _, _, dataset, test = split_events(taste_events(), quick(task="ranking"), 0)
+    perfect = torch.zeros(dataset.shape)
+    perfect[test.users, test.items] = 1
+    model = SimpleNamespace(score_all=lambda users: perfect[users])
+    ten_users = 10 * dataset.trained_shape[1]
+    evaluate = final_evaluator(dataset, test, ten_users)
+    assert evaluate(model)["recall_at_20"] == 1
+    share = 10 / len(ranked_users(dataset, test, ten_users))
+    assert evaluate(model, deadline=0)["recall_at_20"] == pytest.approx(share)
+
+
+def test_a_trial_without_time_takes_one_step_if_it_is_needed_and_else_none(events):
+    trials = runner(events)
+    steps = []
+    add_gradients = trials.trainer._add_gradients
+    trials.trainer._add_gradients = lambda *given: steps.append(add_gradients(*given))
+    assert trials.run(TrialRequest(HISTORY_DOT, seconds=0, is_needed=False)) == (NOT_STARTED, {})
+    outcome, weights = trials.run(TrialRequest(HISTORY_DOT, seconds=0))
+    assert (outcome.status, len(outcome.curve), len(steps)) == ("out of time", 1, 1)
+    assert weights
+
+
+def test_the_test_part_shares_no_memory_with_what_workers_get(events):
+    for column in split_events(events, quick(), 0).dataset.validation:
+        assert column.untyped_storage().nbytes() == column.nbytes
+
+
 def test_training_predicts_no_event_from_a_history_that_holds_it(events):
     trainer = Trainer(split_events(events, quick(), 0).dataset, quick())
     withheld = []
@@ -136,7 +166,8 @@ def test_why_a_trial_ends(events):
     late = trials.run(TrialRequest(HISTORY_DOT, seconds=0))[0]
     assert (finished.status, finished.loss) == ("finished", min(finished.curve))
     assert (stopped.status, stopped.curve) == ("stopped", finished.curve[:3])
-    assert (late.status, late.curve) == ("out of time", finished.curve[:1])
+    assert (late.status, len(late.curve)) == ("out of time", 1)
+    assert late.loss > finished.curve[0]  # after one step, not a whole epoch
 
 
 @pytest.mark.parametrize("task", ["rating", "ranking"])

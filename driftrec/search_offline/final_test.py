@@ -1,0 +1,45 @@
+"""Scoring the chosen models on the test part, within a budget."""
+
+import math
+import time
+from collections.abc import Mapping
+
+from driftrec.models.neural.network import Network
+from driftrec.search_offline.dataset import Split
+from driftrec.search_offline.metrics import (
+    MIN_USERS,
+    Fusion,
+    Metrics,
+    final_evaluator,
+    ranked_users,
+)
+
+
+def score_in_time(
+    models: Mapping[str, tuple[Network, ...]], split: Split, pairs: int, seconds: float
+) -> tuple[dict[str, Metrics], int | None]:
+    """Each model's metrics, and the number of users that a ranking was tested on.
+
+    Where `pairs` make fewer than `MIN_USERS`, it takes as many more as fit into `seconds`.
+    """
+    dataset = split.dataset
+    histories = dataset.histories()
+
+    def score(min_users: int) -> dict[str, Metrics]:
+        evaluate = final_evaluator(dataset, split.test, pairs, min_users)
+        distinct = {
+            each: evaluate(Fusion(each, histories)) for each in dict.fromkeys(models.values())
+        }
+        return {name: distinct[each] for name, each in models.items()}
+
+    if dataset.task == "rating":
+        return score(MIN_USERS), None
+    fewest = len(ranked_users(dataset, split.test, pairs, 1))
+    most = len(ranked_users(dataset, split.test, pairs))
+    if fewest == most or math.isinf(seconds):
+        return score(most), most
+    started = time.monotonic()
+    metrics = score(fewest)
+    taken = time.monotonic() - started
+    affordable = min(most, int(fewest * (seconds - taken) / taken))
+    return (score(affordable), affordable) if affordable > fewest else (metrics, fewest)
