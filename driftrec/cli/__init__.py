@@ -1,5 +1,7 @@
 """The `driftrec` command. Heavy libraries are imported by the command that needs them."""
 
+import atexit
+import gc
 import logging
 import sys
 
@@ -38,6 +40,7 @@ app.add_typer(state_app, name="state")
 def main() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("driftrec").setLevel(logging.INFO)
+    atexit.register(gc.freeze)  # or Python searches the whole heap for cycles as it exits
     try:
         app()
     except (DriftrecError, OSError) as error:

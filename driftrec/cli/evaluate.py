@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -39,6 +40,7 @@ def evaluate(
     assignments: SetOption = None,
 ) -> None:
     """Predict, score and learn each event of a source in time order, without Kafka."""
+    gc.set_threshold(100_000)  # or importing sets off several searches of the whole heap
     from driftrec.evaluation.run import Outputs, run_through
     from driftrec.settings import load_settings
 
