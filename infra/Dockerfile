@@ -22,4 +22,6 @@ RUN uv pip install --no-deps . \
 USER 1000
 WORKDIR /data
 ENV PYTHONUNBUFFERED=1
+# A new volume starts with these. Another kind of processor compiles its own on first use.
+RUN driftrec compile
 ENTRYPOINT ["driftrec"]

@@ -8,6 +8,7 @@ import sys
 import typer
 
 from driftrec.cli.archive import archive
+from driftrec.cli.compile import compile_kernels
 from driftrec.cli.demo import demo
 from driftrec.cli.erase import erase
 from driftrec.cli.evaluate import evaluate
@@ -34,6 +35,7 @@ for command in (
     *(export, erase, archive, search, settings),
 ):
     app.command()(command)
+app.command("compile")(compile_kernels)
 app.add_typer(state_app, name="state")
 
 

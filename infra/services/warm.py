@@ -9,8 +9,7 @@ from pathlib import Path
 
 import driftrec.consumers.probes  # noqa: F401
 from driftrec.cli import main
-from driftrec.loop.warm_up import warm_up
-from driftrec.settings import make_settings
+from driftrec.cli.compile import compile_kernels
 
 
 def _supervise(arguments: list[str], folder: str, environment: dict[str, str], cold: bool) -> None:
@@ -31,7 +30,7 @@ def _supervise(arguments: list[str], folder: str, environment: dict[str, str], c
 
 
 if __name__ == "__main__":
-    warm_up(make_settings())
+    compile_kernels()
     gc.freeze()  # or each fork would copy the heap to collect it
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     for line in sys.stdin:
