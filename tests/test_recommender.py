@@ -169,6 +169,12 @@ def test_threads_may_learn_and_ask_at_once(model):
     assert model.status().events == 11_000
 
 
+def test_a_frame_with_a_visitor_column_merges():
+    model = Recommender()
+    model.learn({"user": [None, "ann"], "visitor": ["phone", "phone"], "item": ["a", "b"]})
+    assert [each.item for each in model.user("ann").recent] == ["a", "b"]
+
+
 def test_a_merge_gives_a_visitors_items_to_the_account():
     model = Recommender()
     model.learn([7, "ann"], ["mug", "pen"])

@@ -15,7 +15,7 @@ from driftrec.errors import DriftrecError
 from driftrec.events.batch import Batch, Kind, numbers
 from driftrec.events.meaning import Meanings
 from driftrec.sources import open_source
-from driftrec.state.history import TRACE, Matching, Overlap, has_kind, traces_of
+from driftrec.state.history import TRACE, Matching, Overlap, has_kind, is_learned, traces_of
 from driftrec.state.root import SavedState
 
 _LOG = logging.getLogger(__name__)
@@ -152,9 +152,9 @@ class HistoryFiles:
             if not len(recent):
                 continue
             events = self._meanings.interpret(recent)
-            is_learned = has_kind(events, Kind.RATING)
-            is_learned[self._tombstones.covered(recent, is_learned)] = False
-            traces.append(traces_of(events.batch)[is_learned])
+            kept = is_learned(events)
+            kept[self._tombstones.covered(recent, kept)] = False
+            traces.append(traces_of(events.batch)[kept])
         return np.concatenate(traces)
 
     def _other_files(self) -> DriftrecError:

@@ -43,7 +43,7 @@ _USUAL_NAMES = {
         "time date createdat reviewdate ratingdate",
     ),
     "type": (SURE_TYPE_NAMES, "event action interaction activity btag", "type"),
-    "session": ("anonymousid visitorid userpseudoid cookieid", _SESSIONS),
+    "session": ("anonymousid visitorid userpseudoid cookieid mergedfrom", f"{_SESSIONS} visitor"),
 }
 
 

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from driftrec.events.arrays import without
 from driftrec.events.attributes import (
     CATEGORIES,
     MAX_ATTRIBUTES,
@@ -27,6 +28,9 @@ from driftrec.events.batch import MAX_ID_BYTES
 from driftrec.files.cells import ColumnKind, Decimal, column_kinds
 from driftrec.files.scan import Scan
 from driftrec.files.unpack import is_parquet
+
+REAL_WORDS = ("NA", "None")
+"""Marks of a missing value that a region or a colour may be called. Among text, they are text."""
 
 _SHOWN = 12
 _LEFT_OUT = object()
@@ -140,7 +144,7 @@ class _Delimited(_Tabular):
 
     def settle(self, rows: pa.Table) -> None:
         columns = (
-            (name, self._scan.tidy(rows[_role(index)]).drop_null())
+            (name, without(self._scan.tidy(rows[_role(index)]), list(REAL_WORDS)).drop_null())
             for name, index in self.names.items()
         )
         self._kinds = column_kinds(columns, self._decimal)
@@ -153,6 +157,8 @@ class _Delimited(_Tabular):
         return f"{name[:40]} ({self._kinds[name].label})"
 
     def _value(self, name: str, cell: str) -> Any:
+        if cell in REAL_WORDS and self._kinds[name].values:
+            return None
         # The scan cuts a long cell short, and half a list must not pass for a whole one.
         return cell if is_over(cell, MAX_ID_BYTES) else self._kinds[name].read(cell)
 

@@ -17,7 +17,7 @@ from driftrec.events.roles import CATALOGUE, find_roles
 from driftrec.events.validity import find_faults
 from driftrec.events.values import to_ids
 from driftrec.files import movielens, titles
-from driftrec.files.attributes import AttributeReader, attribute_reader
+from driftrec.files.attributes import REAL_WORDS, AttributeReader, attribute_reader
 from driftrec.files.bad_rows import multiline_note
 from driftrec.files.cells import Decimal, as_cell, entries_in
 from driftrec.files.database import Database
@@ -29,6 +29,7 @@ MAX_ITEMS = 2**21
 MAX_BYTES = 2**30
 """Of a file's cells, and of its details as JSON. Both are held in memory."""
 
+_MISSING = ",".join(mark for mark in Columns().null_markers if mark not in REAL_WORDS)
 _ROWS_AT_ONCE = 4096
 _TOO_LARGE = f"It holds over {MAX_BYTES:,} bytes of details. Split it, and use `driftrec items`."
 
@@ -73,7 +74,7 @@ def read_items(
         return described(titles.read_titles(path), path)
     database = Database()
     with (
-        database.scanning(path, Columns(encoding=encoding), CATALOGUE) as scan,
+        database.scanning(path, Columns(encoding=encoding, missing=_MISSING), CATALOGUE) as scan,
         TemporaryDirectory(prefix="driftrec-") as scratch,
     ):
         roles = find_roles(scan.names, RECOGNISE, CATALOGUE)

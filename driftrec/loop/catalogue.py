@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from driftrec.compute.jit import Array
 from driftrec.events.batch import Batch, Kind, numbers
-from driftrec.events.details import MAX_CATEGORIES, read_details
+from driftrec.events.details import MAX_CATEGORIES, Details, read_details
 from driftrec.loop.attributes import Attributes
 from driftrec.loop.texts import numbered, release_unused
 from driftrec.tables.ids import UNKNOWN, IdTable
@@ -65,16 +65,30 @@ class Catalogue(Stateful):
     def writes(self) -> int:
         return self._progress.writes
 
-    def write(self, batch: Batch, rows: Array) -> None:
-        """Apply events about items. `rows` are the model's for those items, or `UNKNOWN`."""
-        progress, start = self._progress, 0
+    def write(self, batch: Batch, rows: Array) -> Array:
+        """Apply events about items. `rows` are the model's for those items, or `UNKNOWN`.
+
+        Returns whether each gives its item a title or a category.
+        """
+        progress = self._progress
+        gives_words = np.zeros(len(batch), np.bool_)
+        start = 0
         while start < len(batch):
             due = progress.swept_at + max(progress.kept, LEAST_SWEEP)
             part = slice(start, start + min(due - progress.writes, _WRITES_AT_ONCE))
-            self._write(batch[part], rows[part])
+            gives_words[part] = self._write(batch[part], rows[part])
             if progress.writes == due:
                 self._sweep()
             start = part.stop
+        return gives_words
+
+    def hidden_and_described(self, ids: pa.StringArray) -> tuple[Array, Array]:
+        """Whether each is hidden and has any details, and whether those include words."""
+        entries = self.ids.find(ids)
+        values = self.entries.take(entries).used
+        has_words = (values["title"] != 0) | (values["categories"][:, 0] != 0)
+        has_attributes = self.attributes.stretches.take(entries).used["length"] > 0
+        return (values["hidden"] != 0) & (has_words | has_attributes), has_words
 
     def link(self, ids: pa.StringArray, rows: Array) -> None:
         """Join the model's rows to their entries."""
@@ -90,7 +104,7 @@ class Catalogue(Stateful):
         links = self.links.used.take(rows, mode="clip") if self.links.size else 0
         return np.flatnonzero((links == 0) | (rows >= self.links.size))
 
-    def _write(self, batch: Batch, rows: Array) -> None:
+    def _write(self, batch: Batch, rows: Array) -> Array:
         entries, kinds = self.ids.add(batch["item"]), numbers(batch["kind"], 0)
         self.entries.grow(self.ids.row_count)
         self.entries.changed[entries] = True
@@ -99,11 +113,15 @@ class Catalogue(Stateful):
         self._progress.writes += len(batch)
         detailed = kinds == Kind.DETAILS.value
         values["hidden"][entries[~detailed]] = kinds[~detailed] == Kind.HIDE.value
-        self._describe(entries[detailed], batch["user"].filter(detailed))
+        details = list(map(read_details, batch["user"].filter(detailed).to_pylist()))
+        self._describe(entries[detailed], details)
         self.link(batch["item"], rows)
+        gives_words = np.zeros(len(batch), np.bool_)
+        gives_words[detailed] = [bool(each.title or each.categories) for each in details]
+        return gives_words
 
-    def _describe(self, entries: Array, texts: pa.StringArray) -> None:
-        details, values = list(map(read_details, texts.to_pylist())), self.entries.values
+    def _describe(self, entries: Array, details: list[Details]) -> None:
+        values = self.entries.values
         titled = entries[[each.title is not None for each in details]]
         titles = [each.title for each in details if each.title is not None]
         values["title"][titled] = numbered(self.titles, titles)

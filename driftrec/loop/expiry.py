@@ -54,7 +54,7 @@ class _Side(Stateful):
 
     def see(self, rows: Array) -> None:
         if self.limit:
-            self._last_seen.grow(int(rows.max()) + 1)
+            self._last_seen.grow(int(rows.max(initial=-1)) + 1)
             self._last_seen.put(rows, self._epochs.first + len(self._epochs.ends))
 
     def idle_rows(self, earliest_now: float, latest_now: float) -> Array:

@@ -18,6 +18,7 @@ from driftrec.loop.admission import Admission, Arrivals, Stretch, find_logins
 from driftrec.loop.catalogue import Catalogue
 from driftrec.loop.duplicates import Duplicates
 from driftrec.loop.expiry import Expiry
+from driftrec.loop.item_writes import write_items
 from driftrec.loop.logins import Logins
 from driftrec.loop.news import News, Processed
 from driftrec.loop.passed_over import PassedOver
@@ -31,7 +32,7 @@ from driftrec.models.events import NO_TIME, Events
 from driftrec.models.ranking.merging import merge_users
 from driftrec.models.space import Hyperparameters
 from driftrec.nesting import flattened
-from driftrec.tables.ids import UNKNOWN, IdTable
+from driftrec.tables.ids import IdTable
 from driftrec.tables.stored import Stateful, stored
 from driftrec.tuner.drift import DriftDetector
 from driftrec.tuner.tuner import STEP, Decision, Tuner
@@ -189,7 +190,10 @@ class Loop(Stateful):
                 self._news.erasures += erasure.erase(self, batch[part])
                 self.counts.erasures += int(part.stop - part.start)
             elif kind not in (Kind.RATING, Kind.MERGE):
-                self._write_items(batch[part], Kind(kind))
+                ranker = self.ranking.ranker if self.ranking else None
+                number = self.counts.events
+                rows = write_items(batch[part], self.items, self.catalogue, ranker, number)
+                self._expiry.see_items(rows)
             else:
                 if self.prefix:
                     self.prefix.skip(batch[part], wanted[part], seen[part])
@@ -221,16 +225,6 @@ class Loop(Stateful):
                 self.prefix.erase(self.users.text(users))
             self.users.release(users)
             self.items.release(items)
-
-    def _write_items(self, batch: Batch, kind: Kind) -> None:
-        """The ranker can list a described item, so there it gets a row before its first event."""
-        adds = self.ranking and kind == Kind.DETAILS
-        rows = self.items.add(batch["item"]) if adds else self.items.find(batch["item"])
-        self.catalogue.write(batch, rows)
-        rows = rows[rows != UNKNOWN]
-        if self.ranking and kind != Kind.HIDE and len(rows):
-            self.ranking.ranker.take_in(rows, kind == Kind.UNHIDE, self.counts.events)
-            self._expiry.see_items(rows)
 
     def _merge(self, visitor: int, account: int) -> None:
         if self.rating:

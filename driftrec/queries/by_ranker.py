@@ -56,8 +56,8 @@ class ByRanker(Scorer):
 
     def warm_up(self) -> None:
         super().warm_up()
-        tables = self._tables
-        blend_in_content(tables.content.documents, 0, 0.0, NO_ROWS, _NO_SCORES)
+        documents = self._tables.content.documents
+        blend_in_content(documents, self._learner.items.used, 0, 0.0, NO_ROWS, _NO_SCORES)
         self._explain(self.rules(Request()), self._ask(Request()), NO_ROWS)
 
     def knows(self, user: int) -> bool:
@@ -78,8 +78,9 @@ class ByRanker(Scorer):
             rows = np.concatenate([NO_ROWS, *(part[0] for part in scored)])
             scores = np.concatenate([_NO_SCORES, *(part[1] for part in scored)])
         rows, scores = in_order(rows, scores)
-        # A seed's network has a say in the order, but it cannot read a request's recent items.
-        if self._ranking.member and not len(request.recent):
+        # A seed's network cannot read a request's recent items, and would undo an arrangement.
+        is_arranged = request.candidates is None and self._tables.shortlist.is_arranged[0]
+        if self._ranking.member and not len(request.recent) and not is_arranged:
             rows, scores = self._ranking.member.rerank(ask.user, rows, scores)
         if request.repeats == "only":
             rows, scores = _bought_first(rules, rows, scores)
@@ -115,8 +116,11 @@ class ByRanker(Scorer):
 
         return best
 
-    def cause_of_likeness(self, item: int) -> Cause:
-        return Cause("content" if self._share_of_content(item) > 0.5 else "embedding", item)
+    def causes_of_likeness(self, item: int, rows: Array) -> list[Cause]:
+        is_by_words = self._learner.items.values[rows, COUNT] == 0
+        is_by_words |= self._share_of_content(item) > 0.5
+        is_by_words &= self._has_words(item)
+        return [Cause("content" if each else "embedding", item) for each in is_by_words.tolist()]
 
     def together(self, item: int, request: Request) -> Ordering:
         if self._all_likes is None:
@@ -189,19 +193,23 @@ class ByRanker(Scorer):
         active = self._tables.trends.active[: self._ranker.trends.active_count]
         return np.unique(np.concatenate([proposed, reached[1 : 1 + reached[0]], active]))
 
+    def _has_words(self, item: int) -> bool:
+        documents = self._tables.content.documents.items
+        return item < len(documents) and bool(documents["terms"][item].any())
+
     def _share_of_content(self, item: int) -> float:
         """A vector is noise until its item has had some events."""
-        documents = self._tables.content.documents.items
-        if item >= len(documents) or not documents["terms"][item].any():
-            return 0
         return float(max(1 - self._learner.items.values[item, COUNT] / DOUBT, 0))
 
     def _likeness(self, items: Array, rows: Array) -> Array:
         scores = super()._likeness(items, rows)
+        documents = self._tables.content.documents
+        vectors = self._learner.items.used
         for item in items.tolist():
-            if share := self._share_of_content(item):
-                blend_in_content(self._tables.content.documents, item, share, rows, scores)
-            if not self._learner.items.values[item, COUNT]:
+            if self._has_words(item):
+                share = self._share_of_content(item)
+                blend_in_content(documents, vectors, item, share, rows, scores)
+            if not vectors[item, COUNT]:
                 scores[scores <= 0] = OUT
         return scores
 

@@ -40,10 +40,10 @@ class Page:
     max_per: Any
 
     def __post_init__(self) -> None:
-        if self.n < 1:
-            raise DriftrecError("n must be at least 1.")
-        if not 0 <= self.offset <= MAX_OFFSET:
-            raise DriftrecError(f"offset must be from 0 to {MAX_OFFSET:,}.")
+        if not (isinstance(self.n, int | np.integer) and self.n >= 1):
+            raise DriftrecError("n must be at least 1, and a whole number.")
+        if not (isinstance(self.offset, int | np.integer) and 0 <= self.offset <= MAX_OFFSET):
+            raise DriftrecError(f"offset must be a whole number from 0 to {MAX_OFFSET:,}.")
 
     @property
     def end(self) -> int:
@@ -113,11 +113,11 @@ class Listing:
         row = int(own[0])
         if kind == "together":
             found = self._find(partial(scorer.together, row), request, page)
-            cause = Cause("together", row)
+            causes = [Cause("together", row)] * len(found.rows)
         else:
             found = self._find(partial(scorer.alike, own), request, page)
-            cause = scorer.cause_of_likeness(row)
-        return self._labelled(found, [cause] * len(found.rows[page.offset :]), page)
+            causes = scorer.causes_of_likeness(row, found.rows)
+        return self._labelled(found, causes[page.offset :], page)
 
     def _request(self, page: Page) -> Request:
         categories = as_texts(page.categories)

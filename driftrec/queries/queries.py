@@ -63,6 +63,7 @@ class Queries:
     ) -> Recommendations:
         if repeats not in (None, True, False, "only"):
             raise DriftrecError('repeats must be true, false or "only".')
+        repeats = repeats if repeats in (None, "only") else bool(repeats)
         if repeats is False and not self.loop.ranking and user is not None:
             raise DriftrecError("A state of task=rating keeps no seen items. Give exclusions.")
         keeps = None if min_rating is None else partial(self._reach, self._rating(), min_rating)

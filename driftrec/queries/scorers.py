@@ -96,8 +96,8 @@ class Scorer(ABC):
         """Load the kernels that a list of an empty model would not."""
         self.alike(NO_ROWS, Request(candidates=NO_ROWS))(1)
 
-    def cause_of_likeness(self, item: int) -> Cause:
-        return Cause("embedding", item)
+    def causes_of_likeness(self, item: int, rows: Array) -> list[Cause]:
+        return [Cause("embedding", item)] * len(rows)
 
     def together(self, item: int, request: Request) -> Ordering:
         raise DriftrecError("A state of task=rating keeps no baskets.")
@@ -159,8 +159,13 @@ class ByRatings(Scorer):
         super().refresh()
         catalogue = self._loop.catalogue
         counts = self._learner.items.used[:, COUNT]
-        is_described = np.broadcast_to(False, len(counts))
-        self.offer = Offer(counts, is_described, catalogue.links.used, catalogue.entries.values)
+        self.offer = Offer(
+            likes=counts,
+            dislikes=np.broadcast_to(np.float32(0), len(counts)),
+            is_described=np.broadcast_to(False, len(counts)),
+            links=catalogue.links.used,
+            entries=catalogue.entries.values,
+        )
 
     def knows(self, user: int) -> bool:
         users = self._learner.users

@@ -89,6 +89,8 @@ class Event(Pair):
     """Seconds or milliseconds since 1970, or ISO text. By default, now."""
     type: Id | None = None
     """Such as `view`, `cart`, `purchase` or `return`. The trainer's `input.types` applies."""
+    visitor: Id | None = None
+    """The id under which `user` browsed before logging in. Its history goes to them."""
 
 
 class Events(_Request):

@@ -7,7 +7,16 @@ from fastapi import APIRouter, HTTPException, Query
 
 from driftrec.errors import DriftrecError
 from driftrec.events.attributes import checked_attributes
-from driftrec.events.batch import Batch, Kind, control_events, erasures, make_batch, merges, now
+from driftrec.events.batch import (
+    Batch,
+    Kind,
+    control_events,
+    erasures,
+    make_batch,
+    merges,
+    now,
+    with_column,
+)
 from driftrec.events.details import Details, detail_events
 from driftrec.events.times import to_timestamps
 from driftrec.serving.parsing import StrictRoute
@@ -38,7 +47,8 @@ def _event_batch(events: list[Event]) -> Batch:
         )
     users, items = [event.user for event in events], [event.item for event in events]
     ratings = [event.rating for event in events]
-    return make_batch(users, items, ratings, times, types=[event.type for event in events])
+    batch = make_batch(users, items, ratings, times, types=[event.type for event in events])
+    return with_column(batch, "visitor", [event.visitor for event in events])
 
 
 def _details(given: ItemDetails) -> Details:

@@ -10,6 +10,7 @@ import numpy as np
 from driftrec.compute.jit import Array, formula, kernel
 from driftrec.events.batch import Batch, Kind, numbers, with_column
 from driftrec.events.meaning import Interpreted, Meanings
+from driftrec.loop.admission import find_logins
 from driftrec.loop.logins import Logins
 from driftrec.loop.seeded.prefix import entries_of
 from driftrec.tables.ids import fingerprints
@@ -41,6 +42,12 @@ def traces_of(batch: Batch) -> Array:
 def has_kind(events: Interpreted, kind: Kind) -> Array:
     """Whether the loop will take each event as one of this kind."""
     return (numbers(events.batch["kind"], 0) == kind) & ~events.passed_over
+
+
+def is_learned(events: Interpreted) -> Array:
+    """Whether each is an event, or a login that is passed over and still merges."""
+    is_login = find_logins(events.batch) & (numbers(events.batch["kind"], 0) == Kind.RATING)
+    return has_kind(events, Kind.RATING) | is_login
 
 
 class _Expected(NamedTuple):
@@ -175,7 +182,7 @@ class Overlap(Stateful):
         matching = self.matching
         events = meanings.interpret(batch)
         traces = traces_of(events.batch)
-        is_event = has_kind(events, Kind.RATING) & (traces["time"] > -_NEVER)
+        is_event = is_learned(events) & (traces["time"] > -_NEVER)
         is_later = is_event & (traces["time"] >= matching.end + matching.slack)
         # Counted event by event, so that batches make no difference.
         is_due = matching.later + is_later.cumsum() - is_later < _MOST_LATER

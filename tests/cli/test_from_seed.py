@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from driftrec.errors import DriftrecError
+from driftrec.events.details import Details, detail_events
 from driftrec.kafka.cluster import Cluster
 from driftrec.kafka.sender import Sender
 from driftrec.producers.replay import Replayer
@@ -178,3 +179,13 @@ def test_what_is_served_is_what_is_scored(task):
                 assert items[int(rank) - 1] == event["item"][0].as_py()
                 listed += 1
         assert listed > 50 and loop.member.weight > 0
+
+
+def test_the_network_leaves_an_item_on_trial_in_its_place():
+    with seeded(taste_seed("ranking"), task="both", ranking__exploration=1) as loop:
+        loop.process(taste_stream()[SEEN : SEEN + 300])
+        loop.process(detail_events([("fresh", Details("Fresh"))]))
+        assert loop.member.weight > 0
+        queries = Queries(loop)
+        for user in queries.some_users(20):
+            assert "fresh" in [each.item for each in queries.recommend(user).items]

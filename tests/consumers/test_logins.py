@@ -2,9 +2,12 @@
 
 import pytest
 
+from driftrec.consumers.history import HistorySource
+from driftrec.consumers.trainer import Trainer
 from driftrec.events.batch import erasures, joined, merges, now
 from driftrec.files.reader import EventFile
 from driftrec.kafka.scan import scan
+from driftrec.kafka.sender import Sender
 from driftrec.kafka.topics import archive_topic
 from driftrec.loop.prequential import Loop
 from driftrec.producers.control import ControlWriter
@@ -12,6 +15,7 @@ from driftrec.producers.replay import Replayer
 from driftrec.store.parts import digest
 from tests.consumers.test_archive import admin, delete, expire, learned, no_warm_up  # noqa: F401
 from tests.loop.test_logins import history
+from tests.support.servers import settings_with
 from tests.support.topics import stored
 
 # ruff: noqa: F811  (fixtures of another module)
@@ -70,3 +74,25 @@ def test_a_file_with_sessions_and_its_topic_give_the_same_model(
     from_file.process(events)
     assert digest(from_file) == digest(trained)
     assert (len(trained.logins), len(trained.users)) == (30, 30 + 25)
+
+
+def test_a_login_that_a_history_has_is_not_applied_again(cluster, topic, tmp_path):
+    rows = [
+        "user,session,item,type,timestamp",
+        ",pc,a,view,1700000000",
+        "ann,pc,,login,1700000060",
+        "ann,pc,b,view,1700000120",
+        ",pc,c,view,1700030000",
+        "bob,pc,,login,1700040000",
+        "bob,pc,d,view,1700040060",
+    ]
+    for name, lines in (("history.csv", rows[:5]), ("all.csv", rows)):
+        (tmp_path / name).write_text("\n".join(lines))
+    cluster.ensure_topic(topic)
+    sender = Sender(cluster)
+    Replayer(sender, topic, 1, "arrow").send(joined(list(EventFile(tmp_path / "all.csv"))))
+    sender.flush()
+    source = HistorySource(str(tmp_path / "history.csv"))
+    trainer = Trainer(settings_with(), cluster, topic, None, history=source)
+    trainer.run(until_idle=True)
+    assert [history(trainer.status.loop, user) for user in ("ann", "bob")] == ["ab", "cd"]

@@ -67,6 +67,8 @@ def test_what_is_written_is_read(tmp_path):
     [
         ("1 2 3 ask", [1, 2, 3, "ask"], "stay text: 1, such as 'ask'"),
         ("38|40 42", [[38, 40], 42], "(numbers)"),
+        ("NA EU None NULL", ["NA", "EU", "None", None], "(text)"),
+        ("NA 2 None NA", [None, 2, None, None], "(numbers)"),
         ("42 S M", ["42", "S", "M"], "(text)"),
         ("10115 20095 80331 01067", ["10115", "20095", "80331", "01067"], "(text)"),
         ("1 12345678901234567890", ["1", "12345678901234567890"], "(text)"),

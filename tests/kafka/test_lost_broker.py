@@ -11,7 +11,7 @@ from infra.services.commands import eventually
 
 def test_no_client_goes_on_asking_the_lost_one(start_service):
     """Each is told of a controller at random, so some of them lose theirs."""
-    kafka = start_service(LocalKafkaCluster())
+    kafka = start_service(LocalKafkaCluster)
     clients = [Cluster(kafka.address) for _ in range(8)]
     facts = {client.ensure_topic("events") for client in clients}
     kafka.nodes[3].kill()

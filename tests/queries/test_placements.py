@@ -1,5 +1,6 @@
 """Bought together, buy again, variety and reasons."""
 
+import numpy as np
 import pytest
 
 from driftrec import DriftrecError, Recommender
@@ -47,7 +48,7 @@ def test_buy_again_has_the_users_items_with_purchases_first():
     assert ids(model.recommend("a", repeats="only", candidates=["tea", "other", "x"])) == ["tea"]
     assert ids(model.recommend("stranger", repeats="only")) == []
     assert ids(model.recommend(recent=["other"], repeats="only")) == ["other"]
-    assert ids(model.recommend("a", repeats=False)) == ["other"]
+    assert ids(model.recommend("a", repeats=np.False_)) == ["other"]
 
 
 def test_a_list_is_not_ten_near_copies(shop):

@@ -125,6 +125,7 @@ def test_a_disliked_candidate_stays_out_for_that_user_alone():
     "bad",
     [
         {"offset": -1},
+        {"offset": 1.5},
         {"offset": 10**6},
         {"repeats": "never"},
         {"where": {"a": {"like": 1}}},

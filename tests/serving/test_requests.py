@@ -89,6 +89,9 @@ def test_a_merge_names_the_visitor_and_the_account(client, cluster, topic):
     assert client.post("/v1/users/merge", json={"visitor": 7, "account": "ann"}).status_code == 202
     [written] = events_in(cluster, control_topic(topic))[-1:].to_pylist()
     assert (written["kind"], written["visitor"], written["user"]) == (Kind.MERGE, "7", "ann")
+    client.post("/v1/events", json={"events": [{"user": "bo", "visitor": 8, "item": "i1"}]})
+    [written] = events_in(cluster, control_topic(topic))[-1:].to_pylist()
+    assert (written["kind"], written["visitor"], written["user"]) == (Kind.RATING, "8", "bo")
 
 
 def test_a_large_body_is_refused_before_it_is_validated(client):

@@ -27,7 +27,8 @@ class RankingMember(Member):
         draw_negatives(examples, item_rows, self.learner.key, first)
         self.recent.follow(examples)
         found = outcomes["ranks"][:, DRIFTREC]
-        listed = np.flatnonzero(outcomes["counts"] & (found != MISSED) & (found <= HEAD_LENGTH))
+        is_in_head = (found != MISSED) & (found <= HEAD_LENGTH)
+        listed = np.flatnonzero(outcomes["counts"] & is_in_head & ~outcomes["is_arranged"])
         ranks, new_ranks = np.empty((2, len(listed), len(WEIGHTS)), np.int32)
 
         def rank(number: int, user_inputs: Array) -> None:

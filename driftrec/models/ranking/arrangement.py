@@ -67,4 +67,5 @@ def arrange(made: Shortlist, documents: Documents, most_copies: int, explored: E
         _make_place(order, made.places[explored.item] - 1, explored.place)
     for place in range(len(order) - 2, -1, -1):
         if scores[order[place]] <= scores[order[place + 1]]:
+            made.is_arranged[0] |= scores[order[place]] < scores[order[place + 1]]
             scores[order[place]] = scores[order[place + 1]] + _GAP

@@ -1,7 +1,7 @@
 """Gives every described item that nobody has liked a short trial in a small share of the lists.
 
 Impressions are not known, so a trial is a stretch of the stream. It ends early once a few users
-have liked the item, since the sources know it by then. One that nobody likes gets no second trial.
+have judged the item, since the sources know it by then. One that nobody likes gets no second trial.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 
 from driftrec.compute.draws import scramble, uniform
 from driftrec.compute.jit import Array, formula, kernel, signed
-from driftrec.models.ranking.rules import NEW, Rules, may_list
+from driftrec.models.ranking.rules import NEW, Offer, Rules, is_hidden, may_list
 from driftrec.models.ranking.shortlist import Subject, has_item
 from driftrec.tables.rows import VOID, Rows
 from driftrec.tables.stored import Stateful, stored
@@ -18,22 +18,24 @@ from driftrec.tables.stored import Stateful, stored
 SLOTS = 16
 TURN = 256
 """Each time that this many events have passed, the next slot's trial ends."""
-_ENOUGH_LIKES = 3
+_ENOUGH_USERS = 3
 _FIRST_PLACE = 2
 _PLACES = 8
 
 _UNMET, _WAITING, _TRIED = range(3)
-_WAITING_COUNT, _HAND = range(2)
+_ENROLMENT = np.dtype([("stage", np.int32), ("earlier", np.int32)], align=True)
+"""The waiting items are a stack, in which each names the one that enrolled before it."""
 
 
 class TrialTables(NamedTuple):
     """`Trials`, for kernels."""
 
-    stages: Array
-    stages_changed: Array
+    items: Array
+    items_changed: Array
     slots: Array
     """The items on trial, or `VOID`."""
-    counters: Array
+    latest: Array
+    """A single number: the waiting item that enrolled last, or `VOID`."""
     key: int
 
 
@@ -45,57 +47,78 @@ class Explored(NamedTuple):
 
 
 @formula
-def _set_stage(tables: TrialTables, item: int, stage: int) -> None:
-    was_waiting = tables.stages[item] == _WAITING
-    tables.counters[_WAITING_COUNT] += signed(stage == _WAITING) - signed(was_waiting)
-    tables.stages[item] = stage
-    tables.stages_changed[item] = True
+def _set_stage(tables: TrialTables, item: int, stage: int, earlier: int) -> None:
+    tables.items[item].stage = stage
+    tables.items[item].earlier = earlier
+    tables.items_changed[item] = True
 
 
 @formula
-def _is_on_trial(likes: Array, item: int) -> bool:
-    return item != VOID and likes[item] < _ENOUGH_LIKES
+def _needs_trial(offer: Offer, item: int) -> bool:
+    return item != VOID and offer.likes[item] + offer.dislikes[item] < _ENOUGH_USERS
 
 
 @formula
-def _free_slot(tables: TrialTables, likes: Array, number: int) -> int:
+def _may_begin(offer: Offer, item: int) -> bool:
+    return not offer.likes[item] and _needs_trial(offer, item) and not is_hidden(offer, item)
+
+
+@formula
+def _free_slot(tables: TrialTables, offer: Offer, number: int) -> int:
     """The one whose turn is furthest off, or `VOID`."""
     for back in range(SLOTS):
         slot = (number // TURN - back) % SLOTS
-        if not _is_on_trial(likes, tables.slots[slot]):
+        if not _needs_trial(offer, tables.slots[slot]):
             return slot
     return VOID
 
 
 @kernel
-def enrol(tables: TrialTables, likes: Array, items: Array, are_back: bool, number: int) -> None:
+def enrol(tables: TrialTables, offer: Offer, items: Array, are_back: bool, number: int) -> None:
     """Items that `are_back` from being hidden may have missed their trial, and get another."""
     for item in items:
-        is_due = tables.stages[item] == _UNMET or are_back
+        stage = tables.items[item].stage
+        is_due = stage == _UNMET or (stage == _TRIED and are_back)
         for tried in tables.slots:
             is_due &= tried != item
-        if is_due and not likes[item]:
-            slot = _free_slot(tables, likes, number)
-            _set_stage(tables, item, _WAITING if slot == VOID else _TRIED)
+        if is_due and _may_begin(offer, item):
+            slot = _free_slot(tables, offer, number)
             if slot == VOID:
-                tables.counters[_HAND] = item
+                _set_stage(tables, item, _WAITING, tables.latest[0])
+                tables.latest[0] = item
             else:
+                _set_stage(tables, item, _TRIED, 0)
                 tables.slots[slot] = item
 
 
 @formula
-def take_turn(tables: TrialTables, likes: Array, number: int) -> None:
+def take_turn(tables: TrialTables, offer: Offer, number: int) -> None:
     """Call this when `number` events have been learned. The latest to enrol go first."""
     if number % TURN:
         return
     slot = number // TURN % SLOTS
     tables.slots[slot] = VOID
-    while tables.counters[_WAITING_COUNT] and tables.slots[slot] == VOID:
-        item = tables.counters[_HAND]
-        tables.counters[_HAND] = (item or len(tables.stages)) - 1
-        if tables.stages[item] == _WAITING:
-            _set_stage(tables, item, _TRIED)
-            tables.slots[slot] = VOID if likes[item] else item
+    while tables.latest[0] != VOID and tables.slots[slot] == VOID:
+        item = tables.latest[0]
+        tables.latest[0] = tables.items[item].earlier
+        _set_stage(tables, item, _TRIED, 0)
+        if _may_begin(offer, item):
+            tables.slots[slot] = item
+
+
+@kernel
+def _withdraw(tables: TrialTables, is_gone: Array) -> None:
+    later = VOID
+    item = tables.latest[0]
+    while item != VOID:
+        earlier = signed(tables.items[item].earlier)
+        if not is_gone[item]:
+            later = item
+        elif later == VOID:
+            tables.latest[0] = earlier
+        else:
+            _set_stage(tables, later, _WAITING, earlier)
+        item = earlier
 
 
 @formula
@@ -109,7 +132,7 @@ def choose(tables: TrialTables, subject: Subject, rules: Rules, share: float) ->
         best = 0.0
         for slot, item in enumerate(tables.slots):
             draw = uniform(key, 2 + slot)
-            if draw > best and _is_on_trial(rules.offer.likes, item) and may_list(rules, item, NEW):
+            if draw > best and _needs_trial(rules.offer, item) and may_list(rules, item, NEW):
                 best = draw
                 chosen = item
     if has_item(subject.entries, chosen):
@@ -120,25 +143,25 @@ def choose(tables: TrialTables, subject: Subject, rules: Rules, share: float) ->
 class Trials(Stateful):
     """Which items are on trial, and which wait for theirs."""
 
-    _stages: Rows = stored("stages", per="item")
+    _items: Rows = stored("items", per="item")
     _slots: Array = stored("slots")
-    _counters: Array = stored("counters", columns={"waiting": _WAITING_COUNT, "hand": _HAND})
+    _latest: Array = stored("latest")
 
     def __init__(self, key: int) -> None:
-        self._stages = Rows(np.uint8)
+        self._items = Rows(_ENROLMENT)
         self._slots = np.full(SLOTS, VOID)
-        self._counters = np.zeros(2, np.int64)
+        self._latest = np.array([VOID])
         self._key = key
 
     def make_room(self, items: int) -> None:
-        self._stages.grow(items)
+        self._items.grow(items)
 
     def view(self) -> TrialTables:
-        stages = self._stages
-        return TrialTables(stages.used, stages.changed, self._slots, self._counters, self._key)
+        items = self._items
+        return TrialTables(items.values, items.changed, self._slots, self._latest, self._key)
 
     def forget(self, users: Array, items: Array) -> None:
-        stages = self._stages.values[items[items < self._stages.size]]
-        self._counters[_WAITING_COUNT] -= np.count_nonzero(stages == _WAITING)
+        if len(items) and self._latest[0] != VOID:
+            _withdraw(self.view(), np.isin(np.arange(self._items.size), items))
         self._slots[np.isin(self._slots, items)] = VOID
         super().forget(users, items)

@@ -15,6 +15,7 @@ from driftrec.models.ranking.sources.documents import Documents
 f32 = np.float32
 
 _LOOK_AHEAD = 24
+_SHARE_OF_UNLEARNED = 0.7
 DOUBT = f32(10)
 """An item's similarity counts half when it has this many events."""
 
@@ -40,7 +41,11 @@ def score_likeness(items: Array, direction: Array, rows: Array, scores: Array) -
 
 
 @kernel
-def blend_in_content(terms: Documents, item: int, share: float, rows: Array, scores: Array) -> None:
-    """Give this share of each score to the likeness of titles and categories."""
+def blend_in_content(
+    terms: Documents, vectors: Array, item: int, share: float, rows: Array, scores: Array
+) -> None:
+    """Give this share of each score to the likeness of words, and more if a row has no vector."""
     for index, row in enumerate(rows):
-        scores[index] += share * (documents.likeness(terms, item, row) - scores[index])
+        own_share = share if vectors[row, COUNT] else max(share, _SHARE_OF_UNLEARNED)
+        if own_share:
+            scores[index] += own_share * (documents.likeness(terms, item, row) - scores[index])

@@ -93,8 +93,13 @@ class Ranker(Stateful):
 
     def offer(self) -> Offer:
         catalogue = self._catalogue
-        described = self.trends.column("is_described")
-        return Offer(self.trends.likes, described, catalogue.links.used, catalogue.entries.values)
+        return Offer(
+            likes=self.trends.likes,
+            dislikes=self.trends.column("dislikes"),
+            is_described=self.trends.column("is_described"),
+            links=catalogue.links.used,
+            entries=catalogue.entries.values,
+        )
 
     def view(self) -> Tables:
         """For `make_list`, until the state changes."""
@@ -113,8 +118,8 @@ class Ranker(Stateful):
             policy=Policy(float(self.settings.exploration), self.settings.near_copies),
         )
 
-    def take_in(self, items: Array, are_back: bool, number: int) -> None:
-        """Items that have just been described, or that are back from being hidden."""
+    def take_in(self, items: Array, for_trial: Array, are_back: bool, number: int) -> None:
+        """Items that have just been described, or that `are_back` from being hidden."""
         rows = int(items.max()) + 1
         self._grow(0, rows)
         self.embedding.grow("item", rows)
@@ -122,7 +127,7 @@ class Ranker(Stateful):
         self.trials.make_room(rows)
         content.take_in(self.content.view(), self.offer(), self._titles(), items)
         self.trends.introduce(items, number)
-        enrol(self.trials.view(), self.trends.likes, items, are_back, number)
+        enrol(self.trials.view(), self.offer(), for_trial, are_back, number)
 
     def learn(
         self,

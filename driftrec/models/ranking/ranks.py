@@ -29,6 +29,7 @@ OUTCOME = np.dtype(
         ("counts", np.bool_),
         ("is_new", np.bool_),
         ("opens_visit", np.bool_),
+        ("is_arranged", np.bool_),
         ("ranks", np.int16, len(MODELS)),  # a baseline's only up to `LIST_LENGTH`
         ("new_ranks", np.int16, len(MODELS)),  # among the items that are new to the user
     ],
@@ -134,5 +135,6 @@ def rank(tables: Tables, rules: Rules, event: Any, number: int, outcome: Any, he
         if lead > 0 or (lead == 0 and index < chosen):
             outcome.ranks[DRIFTREC] += 1
             outcome.new_ranks[DRIFTREC] += not seen.holds(rules.had, item)
+    outcome.is_arranged = made.is_arranged[0]
     if len(head):
         _copy_head(made, rules, head)

@@ -19,8 +19,9 @@ class Offer(NamedTuple):
     """What is known of the items, whoever asks."""
 
     likes: Array
+    dislikes: Array
     is_described: Array
-    """Both for each item row. An item that is neither liked nor described is not listed."""
+    """These are for each item row. An item that is neither liked nor described is not listed."""
     links: Array
     entries: Array
     """The catalogue's."""
@@ -68,14 +69,19 @@ def link_of(offer: Offer, row: int) -> int:
 
 
 @formula
+def is_hidden(offer: Offer, row: int) -> bool:
+    link = link_of(offer, row)
+    return link > 0 and offer.entries[link - 1].hidden != 0
+
+
+@formula
 def _is_allowed(rules: Rules, row: int, wanted: int) -> bool:
     """Whether no rule bars the item."""
-    link = link_of(rules.offer, row)
     return (
-        (not len(rules.passing) or rules.passing[link])
+        (not len(rules.passing) or rules.passing[link_of(rules.offer, row)])
         and _user_allows(rules, row, wanted)
         and not _among(rules.excluded, row)
-        and not (link and rules.offer.entries[link - 1].hidden)
+        and not is_hidden(rules.offer, row)
     )
 
 

@@ -45,7 +45,8 @@ class Shortlist(NamedTuple):
     """Memory for one list at a time."""
 
     size: Array
-    """A single number."""
+    is_arranged: Array
+    """Both are single values. The second says that variety or a trial has moved an item."""
     items: Array
     places: Array
     """For each item row, its index in `items` plus one, or 0."""
@@ -66,6 +67,7 @@ class Shortlist(NamedTuple):
 def new_shortlist(places: Array, embedding_size: int) -> Shortlist:
     return Shortlist(
         size=np.zeros(1, np.int64),
+        is_arranged=np.zeros(1, np.bool_),
         items=np.zeros(MOST_ITEMS, np.int32),
         places=places,
         features=Rows(np.float32, FEATURES, size=MOST_ITEMS).values,
@@ -138,6 +140,7 @@ def clear(shortlist: Shortlist) -> None:
     for item in shortlist.items[: shortlist.size[0]]:
         shortlist.places[item] = 0
     shortlist.size[0] = 0
+    shortlist.is_arranged[0] = False
     store(shortlist.user_features, 0, all_lanes())
 
 

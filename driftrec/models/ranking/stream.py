@@ -143,5 +143,5 @@ def follow(tables: Tables, stream: Stream, step: Step, start: int, stop: int) ->
         example = examples.add_void(stream.examples, event.item)
         if meaning.counts:
             _share(tables, stream, event, meaning, number, example)
-        exploration.take_turn(tables.trials, stream.offer.likes, number + 1)
+        exploration.take_turn(tables.trials, stream.offer, number + 1)
     return stop

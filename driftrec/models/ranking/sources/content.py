@@ -127,7 +127,7 @@ def post_queue(tables: ContentTables) -> bool:
 def learn(tables: ContentTables, offer: Offer, titles: Titles, item: int) -> None:
     """An item is posted again at its first like, and whenever its likes double."""
     likes = signed(offer.likes[item])
-    if not tables.documents.items[item].written:  # it has come back after expiring
+    if not tables.documents.items[item].is_read:  # it has come back after expiring
         documents.read(tables.documents, titles, item, offer.entries[offer.links[item] - 1])
     elif likes & (likes - 1) or 1 < likes < 8:
         return

@@ -25,7 +25,7 @@ _COPY_COSINE = f32(0.35)
 
 DOCUMENT = np.dtype(
     [
-        ("written", np.int64),  # as the catalogue's entry had it when this was read
+        ("is_read", np.int64),  # this wide, so that a document fills one cache line
         ("terms", np.uint16, WORDS + CATEGORIES),
     ],
     align=True,
@@ -79,7 +79,7 @@ def _read_words(title: Array, terms: Array) -> None:
 
 @formula
 def count_terms(documents: Documents, item: int, change: int) -> None:
-    if documents.items[item].written:
+    if documents.items[item].is_read:
         documents.frequencies[0] += change
         documents.frequencies_changed[0] = True
         for term in documents.items[item].terms:
@@ -92,7 +92,7 @@ def count_terms(documents: Documents, item: int, change: int) -> None:
 def read(documents: Documents, titles: Titles, item: int, entry: Any) -> None:
     count_terms(documents, item, -1)
     document = documents.items[item]
-    document.written = entry.written
+    document.is_read = True
     for place in range(len(document.terms)):
         document.terms[place] = 0
     if entry.title:
