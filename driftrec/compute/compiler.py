@@ -52,11 +52,17 @@ class _KernelLibrary(_Library):
     """A kernel together with every formula that it reaches."""
 
     def finalize(self) -> None:
-        reached = self._linking_libraries
-        for library in reached:  # which grows meanwhile
-            if isinstance(library, _FormulaLibrary):
-                callees = dict.fromkeys(library._linking_libraries)
-                reached += [callee for callee in callees if callee not in reached]
+        callees_first: dict[Any, None] = {}
+
+        def reach(libraries: list[Any]) -> None:
+            for library in libraries:
+                if library not in callees_first and isinstance(library, _FormulaLibrary):
+                    reach(library._linking_libraries)
+                callees_first[library] = None
+
+        reach(self._linking_libraries)
+        # LLVM links only the functions that something calls by then, so callers go first.
+        self._linking_libraries: list[Any] = list(reversed(callees_first))
         super().finalize()
 
     def _optimize_final_module(self) -> None:

@@ -42,6 +42,26 @@ def test_kernels_share_formulas_of_any_depth():
     assert compiled(lambda values: _sum_scaled(values[:3]) + _scaled(1))(values) == 38
 
 
+@formula
+def _scaled_once_removed(value):
+    return _scaled(value)
+
+
+@formula
+def _scaled_twice_removed(value):
+    return _scaled_once_removed(value)
+
+
+def test_a_formula_is_linked_although_its_first_call_is_dead_code():
+    @compiled
+    def kernel(value):
+        if value != value:
+            return _scaled(value)
+        return _scaled_twice_removed(value)
+
+    assert kernel(4) == 8
+
+
 def test_a_formula_has_no_machine_code_of_its_own():
     kernel = compiled(lambda value: _scaled(value))
     assert kernel(4) == 8
