@@ -43,23 +43,31 @@ def test_kernels_share_formulas_of_any_depth():
 
 
 @formula
-def _scaled_once_removed(value):
-    return _scaled(value)
+def _halved(value):
+    return value // 2
 
 
 @formula
-def _scaled_twice_removed(value):
-    return _scaled_once_removed(value)
+def _halved_once_removed(value):
+    return _halved(value)
+
+
+@formula
+def _halved_twice_removed(value):
+    return _halved_once_removed(value)
+
+
+@formula
+def _dead_call(value):
+    return _halved(value) if value & 0 else 0
 
 
 def test_a_formula_is_linked_although_its_first_call_is_dead_code():
     @compiled
     def kernel(value):
-        if value != value:
-            return _scaled(value)
-        return _scaled_twice_removed(value)
+        return _dead_call(value) + _halved_twice_removed(value)
 
-    assert kernel(4) == 8
+    assert kernel(4) == 2
 
 
 def test_a_formula_has_no_machine_code_of_its_own():
