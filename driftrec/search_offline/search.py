@@ -4,6 +4,7 @@ import hashlib
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from functools import cache
 from itertools import count
@@ -81,13 +82,14 @@ def run_search(
     split = split_events(wanted, settings, random_seed)
     identity = settings.model_dump(mode="json", exclude=_MAY_CHANGE)
     identity |= {"events": _digest(wanted), "random_seed": random_seed}
-    with (
-        open_workers(Job(split.dataset, settings, random_seed)) as workers,
-        open_journal(folder, identity) as journal,
-    ):
+    with ExitStack() as stack:
+        training = stack.enter_context(ExitStack())
+        workers = training.enter_context(open_workers(Job(split.dataset, settings, random_seed)))
+        journal = stack.enter_context(open_journal(folder, identity))
         on_progress(journal.trials, None)
         schedule = Schedule(settings, random_seed, len(workers))
         _run_rounds(schedule, workers, journal, deadline, on_progress)
+        training.close()  # the test needs their memory, and some may be busy with a dropped trial
         winners, result = _conclude(journal, split, settings.test_pairs, _TEST_TIME_SHARE * budget)
         seed = Seed(settings.split, split.vocabulary, winners, split.history, events, catalogue)
         save_seed(seed, folder)

@@ -1,5 +1,6 @@
 """Trials side by side: in local processes, or on a Ray cluster."""
 
+import math
 import multiprocessing.connection
 import multiprocessing.forkserver
 import os
@@ -44,16 +45,26 @@ class Worker(Protocol):
 def run_trials(
     workers: list[Worker], requests: Iterator[TrialRequest]
 ) -> Iterator[tuple[TrialRequest, Result]]:
-    """Results as they arrive. A request is drawn only when a worker is free for it."""
+    """Results as they arrive. A request is drawn only when a worker is free for it.
+
+    It gives up on trials that are not needed once they have taken twice their seconds.
+    """
     idle = list(workers)
     busy = {}
+    give_up_at = {}
     while True:
         while idle and (request := next(requests, None)):
             worker = idle.pop()
             busy[worker.submit(request)] = worker, request
+            patience = math.inf if request.is_needed else 2 * request.seconds
+            give_up_at[worker] = time.monotonic() + patience
         if not busy:
             return
-        for future in wait(busy, return_when=FIRST_COMPLETED).done:
+        left = max(give_up_at[worker] for worker, _ in busy.values()) - time.monotonic()
+        done = wait(busy, None if math.isinf(left) else max(left, 0), FIRST_COMPLETED).done
+        if not done:
+            return
+        for future in done:
             worker, request = busy.pop(future)
             idle.append(worker)
             error = future.exception()

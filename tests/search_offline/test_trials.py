@@ -1,4 +1,6 @@
 import math
+from concurrent.futures import Future
+from threading import Timer
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,6 +16,7 @@ from driftrec.search_offline.dataset import history_levels, split_events
 from driftrec.search_offline.metrics import final_evaluator, ranked_users
 from driftrec.search_offline.training import Trainer
 from driftrec.search_offline.trial import NOT_STARTED, TrialRequest, TrialRunner
+from driftrec.search_offline.workers import run_trials
 from tests.support.searches import HISTORY_DOT, quick, taste_events, with_ratings
 
 
@@ -103,6 +106,19 @@ def test_a_trial_without_time_takes_one_step_if_it_is_needed_and_else_none(event
     outcome, weights = trials.run(TrialRequest(HISTORY_DOT, seconds=0))
     assert (outcome.status, len(outcome.curve), len(steps)) == ("out of time", 1, 1)
     assert weights
+
+
+def test_an_overdue_trial_is_dropped_unless_it_is_needed():
+    class Slow:
+        def submit(self, request):
+            future = Future()
+            if request.is_needed:
+                Timer(0.1, future.set_result, ["result"]).start()
+            return future
+
+    needed = TrialRequest(HISTORY_DOT, seconds=0.01)
+    requests = iter([needed, needed._replace(is_needed=False)])
+    assert list(run_trials([Slow(), Slow()], requests)) == [(needed, "result")]
 
 
 def test_the_test_part_shares_no_memory_with_what_workers_get(events):
