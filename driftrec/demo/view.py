@@ -29,7 +29,7 @@ def describe_start(progress: Progress) -> str:
         return "Starting."
     return (
         f"Compiling for this machine: {progress.compiled} functions in {progress.seconds:.0f} s. "
-        "It takes a minute or two, the first time only."
+        "It takes about a minute, the first time only."
     )
 
 

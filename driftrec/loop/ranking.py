@@ -20,7 +20,7 @@ from driftrec.tables.stored import Stateful, stored
 from driftrec.tuner.tuner import Tuner
 
 _ALL_SAMPLED = 4096
-_RAREST = 100
+_RAREST = 50
 """The combiner learns from each of its first events, then from one in n / 4,096, down to this."""
 _SLOTS_PER_EVENT, _SLOTS_PER_ITEM = 64, 4096
 """What may be spent on removing expired items from all users' tables."""

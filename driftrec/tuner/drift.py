@@ -1,8 +1,9 @@
-"""Notices when the error rises for good, with a Page-Hinkley test."""
+"""Notices when the error rises for good, with river's Page-Hinkley test."""
 
 import math
 import statistics
 from dataclasses import dataclass, field
+from typing import Any
 
 from driftrec.tables.stored import Stateful, stored
 
@@ -28,29 +29,6 @@ class _Progress:
     blocks: int = 0
 
 
-@dataclass
-class PageHinkley:
-    """Page's test (1954) for a rise in the mean of a series.
-
-    excess = the sum of (value - mean so far - tolerance). It fires when the excess is more than
-    `threshold` above its lowest.
-    """
-
-    tolerance: float
-    threshold: float
-    _count: int = 0
-    _mean: float = 0.0
-    _excess: float = 0.0
-    _lowest: float = math.inf
-
-    def update(self, value: float) -> bool:
-        self._count += 1
-        self._mean += (1 / self._count) * (value - self._mean)
-        self._excess = self._excess + (value - self._mean) - self.tolerance
-        self._lowest = min(self._lowest, self._excess)
-        return self._excess - self._lowest > self.threshold
-
-
 class DriftDetector(Stateful):
     """A Page-Hinkley test on each block's error, which notices a lasting rise."""
 
@@ -58,7 +36,7 @@ class DriftDetector(Stateful):
 
     def __init__(self) -> None:
         self._progress = _Progress()
-        self._test: PageHinkley | None = None
+        self._test: Any = None
 
     def restored(self) -> None:
         self._test = None
@@ -84,8 +62,8 @@ class DriftDetector(Stateful):
             self._test = self._replayed_test()
         ceiling = statistics.median(levels[-_WARM_UP:]) + _LARGEST_JUMP * progress.unit
         levels.append(min(level, ceiling))
-        drifted = self._test.update(levels[-1] / progress.unit)
-        if drifted:
+        self._test.update(levels[-1] / progress.unit)
+        if drifted := self._test.drift_detected:
             levels.clear()
         return drifted
 
@@ -100,8 +78,17 @@ class DriftDetector(Stateful):
             change = min(abs(change), _LARGEST_JUMP * self._noise)
         progress.variance += (change**2 / 2 - progress.variance) / min(progress.blocks, 128)
 
-    def _replayed_test(self) -> PageHinkley:
-        test = PageHinkley(_TOLERANCE, _THRESHOLD)
-        for level in self._progress.levels:
+    def _replayed_test(self) -> Any:
+        from river.drift import PageHinkley  # slow to import
+
+        levels = self._progress.levels
+        test = PageHinkley(
+            min_instances=len(levels) + 1,
+            delta=_TOLERANCE,
+            threshold=_THRESHOLD,
+            alpha=1,
+            mode="up",
+        )
+        for level in levels:
             test.update(level / self._progress.unit)
         return test
