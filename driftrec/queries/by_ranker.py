@@ -100,6 +100,8 @@ class ByRanker(Scorer):
 
     def alike(self, items: Array, request: Request) -> Ordering:
         """A large catalogue is scanned only once the items near these have run out."""
+        if any(map(self._has_only_likes, items.tolist())):
+            return self.ordering(request._replace(recent=items))
         scan = partial(super().alike, items)
         if len(self._rows_for(request)) <= MOST_SCANNED:
             return scan(request)
@@ -117,6 +119,8 @@ class ByRanker(Scorer):
         return best
 
     def causes_of_likeness(self, item: int, rows: Array) -> list[Cause]:
+        if self._has_only_likes(item):
+            return self.causes(Request(recent=np.array([item], np.int32)), rows)
         is_by_words = self._learner.items.values[rows, COUNT] == 0
         is_by_words |= self._share_of_content(item) > 0.5
         is_by_words &= self._has_words(item)
@@ -196,6 +200,11 @@ class ByRanker(Scorer):
     def _has_words(self, item: int) -> bool:
         documents = self._tables.content.documents.items
         return item < len(documents) and bool(documents["terms"][item].any())
+
+    def _has_only_likes(self, item: int) -> bool:
+        """Its vector waits for the end of a block, or on a replica for an update."""
+        has_vector = self._learner.items.values[item, COUNT] > 0
+        return not has_vector and self.offer.likes[item] > 0 and not self._has_words(item)
 
     def _share_of_content(self, item: int) -> float:
         """A vector is noise until its item has had some events."""

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+from dataclasses import asdict
 
 import numpy as np
 import pyarrow as pa
@@ -44,10 +45,7 @@ def test_a_replica_answers_as_the_trainer_would_by_either_method(client, writer)
     answer = client.ask("recommendations", **asked)
     assert answer == client.post("/v1/recommendations", json=asked).json()
     assert answer["strategy"] == "personal"
-    assert answer["items"] == [
-        {"item": each.item, "score": each.score, "title": each.title, "categories": ["Drama"]}
-        for each in expected
-    ]
+    assert answer["items"] == [asdict(each) | {"categories": ["Drama"]} for each in expected]
     assert len(expected) == 3
 
 
@@ -72,7 +70,8 @@ def test_any_id_works(client, id_):
 
 def test_ids_are_text(client):
     answer = client.post("/v1/recommendations", json={"candidates": [7, "007"]}).json()
-    assert [each["item"] for each in answer["items"]] == ["007"]
+    is_known = {each["item"]: each["reason"]["source"] != "candidate" for each in answer["items"]}
+    assert is_known == {"007": True, "7": False}
     assert client.post("/v1/recommendations", json={"user": 7}).json()["strategy"] == "personal"
 
 

@@ -117,7 +117,7 @@ def test_the_demo_serves_its_page(start):
 
     def recommended():
         assert process.poll() is None, start.log.read_text()
-        return '"score"' in (fetch(f"{url}/v1/recommendations?user=u1") or "")
+        return '"trends"' in (fetch(f"{url}/v1/recommendations") or "")  # some event is learned
 
     eventually(recommended, start.log.read_text, TIMEOUT_SECONDS)
     linked = re.findall(r'(?:src|href)="/?(page/[^"]+)"', fetch(url))

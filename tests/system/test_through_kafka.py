@@ -97,9 +97,11 @@ def test_replay_sends_titles_beside_the_topic(cluster, brokers, topic, tmp_path)
     subprocess.run([sys.executable, "-m", "driftrec", *replay], check=True)
     state = tmp_path / "state"
     with training(open_blobs(state), cluster, topic), served(open_blobs(state)) as client:
-        eventually(lambda: client.wait_until_ready().listed(categories="Action") == ["007"])
+        eventually(lambda: client.wait_until_ready().ask("status")["events"] == 2)
+        eventually(lambda: client.listed(categories="Action") == ["007"])
         listed = client.ask("recommendations")["items"]
-        assert {each["item"]: each["title"] for each in listed} == {"007": "Dr. No", "8": None}
+        titles = {each["item"]: each["title"] for each in listed}
+        assert titles == {"007": "Dr. No", "8": None, "9": "Unrated"}
     assert cluster.offsets(topic, range(1), "latest") == [2]
 
 

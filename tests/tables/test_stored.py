@@ -9,6 +9,7 @@ import pytest
 from driftrec.events.batch import erasures, joined, make_batch, numbers, with_column
 from driftrec.events.details import Details, detail_events
 from driftrec.loop.prequential import Loop
+from driftrec.models.ranking.arena import Arena
 from driftrec.queries.queries import Queries
 from driftrec.settings import make_settings
 from driftrec.store.parts import digest
@@ -71,7 +72,8 @@ def traces(loop, side, row):
             wanted = places[0]
         if leaf.declaration.per == side and any(values[wanted : wanted + 1].tobytes()):
             found.add(path)
-        if path.endswith(".cells"):  # a free run starts with a link, which is no row
+        if isinstance(leaf.owner, Arena) and path.endswith(".cells"):
+            # A free run starts with a link, which is no row.
             values = values[owned_cells(contents(tables[path.replace("cells", "owners")]), values)]
         named = [values[name] for name in FIELDS[side] & set(values.dtype.names or ())]
         if path in NAMING[side]:
@@ -133,7 +135,9 @@ def test_the_next_owner_of_an_erased_users_row_is_a_stranger(kind):
 def test_an_expired_item_is_in_no_table(kind):
     with opened(kind, expiry__item_days=1, tuner__enabled=False) as loop:
         events = stream_with_id("item")
-        loop.process(joined([detail_events([(ID, Details("Title", ["Category"]))]), events]))
+        details = detail_events([(ID, Details("Title", ["Category"]))])
+        # Not first, or its row would be 0, which every empty place holds.
+        loop.process(joined([events[:499], details, events[499:]]))
         row = loop.items.row_of(ID)
         assert traces(loop, "item", row) > declared(loop, "item") > set()
         start = numbers(events["timestamp"], 0)[-1]
