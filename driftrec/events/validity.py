@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from typing import Any
 
+import numba
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from driftrec.compute.jit import kernel
 from driftrec.errors import DriftrecError
 from driftrec.events.batch import MAX_ID_BYTES, Batch, Kind, numbers, with_column
 from driftrec.events.details import details_fault
@@ -32,7 +32,7 @@ _MERGE = Kind.MERGE.value
 _LAST_KIND = max(Kind).value
 
 
-@kernel
+@numba.njit(cache=True, nogil=True)
 def _check(kinds: Any, users: Any, items: Any, ratings: Any, reasons: Any) -> int:
     faults = 0
     for index in range(len(reasons)):
