@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -13,10 +13,8 @@ from starlette.types import ASGIApp
 from driftrec.connections import BoundedConnection
 from driftrec.errors import DriftrecError
 
-Server = TypeVar("Server")
 
-
-def listen_on(listen: Callable[[int], Server], port: int | None, usual: int) -> Server:
+def listen_on[Server](listen: Callable[[int], Server], port: int | None, usual: int) -> Server:
     """Listen on `port`. Without one, on the usual port, or any other if that is in use.
 
     `listen` raises DriftrecError if it cannot have the port that it is given.

@@ -1,7 +1,7 @@
-FROM python:3.11.14-slim-bookworm
+FROM python:3.14-slim-bookworm
 
 ENV UV_SYSTEM_PYTHON=1 UV_NO_CACHE=1 UV_COMPILE_BYTECODE=1
-RUN pip install --no-cache-dir uv==0.14.0
+RUN pip install --no-cache-dir uv==0.14.1
 
 # `torch` takes PyTorch's CPU build. `cuda` takes the GPU libraries too, which are several GB.
 ARG EXTRA=torch

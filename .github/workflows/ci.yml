@@ -20,7 +20,7 @@ jobs:
       # .ci/run is written for root on Debian.
       - run: >-
           docker run --rm --init --shm-size 2g --volume "$PWD:/src" --env PYTEST_ADDOPTS
-          python:3.11.14-bookworm /src/.ci/run
+          python:3.14-bookworm /src/.ci/run
         env:
           PYTEST_ADDOPTS: -m "not real_data"
 

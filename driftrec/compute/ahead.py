@@ -2,12 +2,9 @@
 
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
-def one_ahead(
+def one_ahead[Item](
     items: Iterator[Item], overlap: Callable[[Item], bool]
 ) -> Generator[Item, None, None]:
     """The same items. While one for which `overlap` holds is in use, a thread makes the next."""

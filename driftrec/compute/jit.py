@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from driftrec.compute.compiler import FormulaCompiler, KernelCache, KernelCompiler
 
-Array: TypeAlias = NDArray[Any]
-Function = TypeVar("Function", bound=Callable[..., Any])
+type Array = NDArray[Any]
 
 signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 """For kernels, where arithmetic on a signed and an unsigned number would give a float."""
@@ -52,7 +51,7 @@ def source_hash(*files: Path) -> str:
     return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(reached)))).hexdigest()[:8]
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls. It is cached on disk and releases the GIL."""
     # numba's cache misses changes to formulas in other files, but it does go by name.
     function.__qualname__ += f"_{source_hash(Path(function.__code__.co_filename))}"
@@ -68,13 +67,13 @@ def inline_as(function: Callable[..., Any], choose: Callable[..., Any]) -> None:
         overload(function, target=target, strict=False, jit_options=inlined)(choose)
 
 
-def formula(function: Function) -> Function:
+def formula[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark a plain function that kernels inline, on whichever device they run."""
     inline_as(function, lambda *_, **__: function)
     return function
 
 
-def routine(function: Function) -> Function:
+def routine[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark a function that only CPU kernels call, and that is too large to gain from inlining."""
     register = overload(function, target="cpu", strict=False, jit_options=_FORMULA_OPTIONS)
     register(lambda *_, **__: function)

@@ -8,7 +8,7 @@ GPU thread. numba's own vectoriser gains little on loops as short as an embeddin
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -19,7 +19,7 @@ from numba.extending import intrinsic, models, register_model
 from driftrec.compute.jit import Array, inline_as
 
 LANES = 16
-Lanes: TypeAlias = Any
+type Lanes = Any
 
 _INDEX = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Literal
 
 from prometheus_client import Histogram
 
@@ -16,7 +16,6 @@ from driftrec.loop.prequential import Loop
 from driftrec.state.history import History
 from driftrec.state.root import TopicProgress
 
-Result = TypeVar("Result")
 Service = Literal["kafka", "store"]
 
 _LOG = logging.getLogger(__name__)
@@ -90,7 +89,7 @@ class RetryPolicy:
             _LOG.warning("%s Waiting.", error)
             self._logged_at[service] = time.monotonic()
 
-    def retry(self, service: Service, action: Callable[[], Result]) -> Result:
+    def retry[Result](self, service: Service, action: Callable[[], Result]) -> Result:
         while True:
             try:
                 result = action()

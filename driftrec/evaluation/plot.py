@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,13 +13,11 @@ from driftrec.evaluation.trace import Trace
 from driftrec.loop.recall import Hits
 from driftrec.loop.scores import Errors
 
-Sums = TypeVar("Sums", Errors, Hits)
-
 _POINTS = 400
 _TWO_WEEKS = 14 * 86_400_000
 
 
-def curve(blocks: Mapping[int, Sums]) -> tuple[list[int], list[Sums]]:
+def curve[Sums: (Errors, Hits)](blocks: Mapping[int, Sums]) -> tuple[list[int], list[Sums]]:
     """The event numbers at which equal windows end, and the sums over each."""
     ends = list(blocks)
     sums = np.array(list(blocks.values()))

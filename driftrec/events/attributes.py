@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Any
 from uuid import UUID
 
 import numpy as np
@@ -13,8 +13,8 @@ import numpy as np
 from driftrec.errors import DriftrecError
 from driftrec.events.batch import MAX_ID_BYTES
 
-Scalar: TypeAlias = bool | int | float | str
-Attribute: TypeAlias = Scalar | list[Scalar]
+Scalar = bool | int | float | str
+Attribute = Scalar | list[Scalar]
 
 CATEGORIES = "categories"
 """Filters use this name for an item's categories, so no attribute may have it."""

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-Batch: TypeAlias = pa.RecordBatch
+type Batch = pa.RecordBatch
 
 MAX_ID_BYTES = 1024
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 from math import nan
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +21,7 @@ TOMBSTONE = "(tombstone)"
 NO_TYPE = "(no type)"
 """The type of a message that should have had one."""
 
-Word: TypeAlias = Literal["keep", "erase", "view", "intent", "purchase", "dislike", "ignore"]
+Word = Literal["keep", "erase", "view", "intent", "purchase", "dislike", "ignore"]
 
 _LONGEST_NAME = 256
 

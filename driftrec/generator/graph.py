@@ -1,14 +1,12 @@
 """The tripartite graph of users, features and items, and how it drifts."""
 
-from typing import TypeAlias
-
 import numpy as np
 from numpy.typing import NDArray
 
 from driftrec.generator.settings import GeneratorSettings
 
 # Edges between the features (rows, oldest first) and the users or the items (columns).
-Edges: TypeAlias = NDArray[np.bool_]
+type Edges = NDArray[np.bool_]
 
 # Lets a feature that outgrows the nodes of non-zero degree go on to the others.
 _LEAST_WEIGHT = 1e-30

@@ -5,7 +5,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
@@ -26,10 +26,7 @@ class LearnerSettings(TunableSettings):
     embedding_size: EmbeddingSize = 16
 
 
-Settings = TypeVar("Settings", bound=LearnerSettings)
-
-
-class Learner(Stateful, ABC, Generic[Settings]):
+class Learner[Settings: LearnerSettings](Stateful, ABC):
     """An online model, which predicts each event before it learns from it.
 
     Its state is the tables that it declares: at least one of users, one of items, and a few rows

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
 from driftrec.compute.lanes import LANES
 
-Hyperparameters: TypeAlias = dict[str, int | float]
+Hyperparameters = dict[str, int | float]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
 
 import torch
 from torch import Tensor
@@ -13,9 +12,9 @@ from driftrec.models.neural.stages import Encoded
 from driftrec.search_offline.dataset import Dataset, Part
 from driftrec.search_offline.settings import Objective
 
-Lookup: TypeAlias = Callable[[Tensor], Encoded]
+type Lookup = Callable[[Tensor], Encoded]
 # Takes look-ups for rows of users and of items, and events in which each user's are together.
-Loss: TypeAlias = Callable[[Network, Lookup, Lookup, Part], Tensor]
+type Loss = Callable[[Network, Lookup, Lookup, Part], Tensor]
 
 _NEGATIVES = 30
 _MAX_DRAWS = 128

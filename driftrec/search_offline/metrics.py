@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -12,7 +12,7 @@ from driftrec.models.neural.histories import Histories
 from driftrec.models.neural.network import Network, pairs_at_once
 from driftrec.search_offline.dataset import Dataset, Part
 
-Metrics: TypeAlias = dict[str, float]
+Metrics = dict[str, float]
 
 TOP = 20
 MIN_USERS = 1_000

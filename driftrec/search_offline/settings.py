@@ -1,17 +1,17 @@
 """What the search tries, and for how long."""
 
 import re
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from driftrec.models.neural.architecture import Encoding, Head, Interaction
 
-Task: TypeAlias = Literal["rating", "ranking"]
-Objective: TypeAlias = Literal["squared", "softmax", "bpr"]
-SplitKind: TypeAlias = Literal["time", "random"]
-Size: TypeAlias = Annotated[int, Field(ge=1, le=4_096)]
-Positive: TypeAlias = Annotated[float, Field(gt=0)]
+Task = Literal["rating", "ranking"]
+Objective = Literal["squared", "softmax", "bpr"]
+SplitKind = Literal["time", "random"]
+Size = Annotated[int, Field(ge=1, le=4_096)]
+Positive = Annotated[float, Field(gt=0)]
 
 DEFAULT_TRIALS = 100
 _SECONDS = {"s": 1, "m": 60, "h": 3_600}

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from itertools import islice
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from driftrec.search_offline.settings import SearchSettings
 from driftrec.search_offline.space import Candidate
 from driftrec.search_offline.training import Trainer
 
-Weights: TypeAlias = dict[str, np.ndarray]
-Status: TypeAlias = Literal["finished", "stopped", "out of time", "failed"]
+type Weights = dict[str, np.ndarray]
+Status = Literal["finished", "stopped", "out of time", "failed"]
 
 _PACE_CHECKS = 2
 _CHECKS_AHEAD = 4

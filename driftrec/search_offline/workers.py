@@ -13,7 +13,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wai
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, closing, contextmanager
 from multiprocessing.connection import Connection
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 import torch
 
@@ -22,7 +22,7 @@ from driftrec.search_offline.dataset import Dataset
 from driftrec.search_offline.settings import SearchSettings
 from driftrec.search_offline.trial import Outcome, TrialRequest, TrialRunner, Weights, failure
 
-Result: TypeAlias = tuple[Outcome, Weights]
+type Result = tuple[Outcome, Weights]
 
 
 class Job(NamedTuple):

@@ -3,15 +3,13 @@
 import logging
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from driftrec.errors import DriftrecError, UnavailableError
 from driftrec.queries.queries import Queries
 from driftrec.state.root import Offsets, StateFollower
 from driftrec.store.blobs import Blobs
 from driftrec.store.format import Manifest
-
-Answer = TypeVar("Answer")
 
 _LOG = logging.getLogger(__name__)
 _POLL_SECONDS = 0.02
@@ -44,7 +42,7 @@ class Replica:
     def offsets(self) -> Offsets | None:
         return self._follower.root.offsets if self._follower.root else None
 
-    def ask(self, question: Callable[..., Answer], *arguments: Any, **named: Any) -> Answer:
+    def ask[Answer](self, question: Callable[..., Answer], *arguments: Any, **named: Any) -> Answer:
         """Call a method of `Queries` between two deltas."""
         if self._queries:  # or it would wait for the lock while the kernels load
             with self._lock:

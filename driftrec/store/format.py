@@ -10,7 +10,7 @@ updates, which only replicas read. Every blob is
 import struct
 import zlib
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -25,8 +25,6 @@ MANIFESTS = ("manifest", "manifest-copy")
 _UPDATE = "update-"
 _MAGIC = b"DRIFTREC"
 _HEADER = struct.Struct("<8sII")
-
-Content = TypeVar("Content")
 
 
 class DamagedError(DriftrecError):
@@ -123,7 +121,7 @@ def pack(content: Manifest | Chunk | UpdateChunk) -> bytes:
     return blob  # type: ignore[return-value]
 
 
-def read(blobs: Blobs, name: str, kind: type[Content]) -> Content:
+def read[Content](blobs: Blobs, name: str, kind: type[Content]) -> Content:
     if (blob := blobs.get(name)) is None:
         raise MissingError(f"{name} is missing")
     magic, version, checksum = _HEADER.unpack_from(blob.ljust(_HEADER.size))

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from msgspec.structs import replace
 
@@ -25,8 +25,6 @@ from driftrec.store.parts import Part, Update, announce_restored
 from driftrec.store.schema import differences, refuse, schema_of
 from driftrec.store.updates import UpdateReader
 from driftrec.tables.stored import Stateful, leaves
-
-Root = TypeVar("Root", bound=Stateful)
 
 _LOG = logging.getLogger(__name__)
 _LEAST_RELOAD_SECONDS = 5.0
@@ -65,7 +63,7 @@ class Migrator(Protocol):
         """Whether the chain's format did not have this path."""
 
 
-class _Loaded(NamedTuple, Generic[Root]):
+class _Loaded[Root: Stateful](NamedTuple):
     root: Root
     chain: Chain
     stamp: str
@@ -87,7 +85,7 @@ def _base_and_erasures(manifest: Manifest) -> tuple[int, str, int]:
     return chain.base, chain.stamp, len(manifest.erasures)
 
 
-class Follower(Generic[Root]):
+class Follower[Root: Stateful]:
     """A copy of the stored state that `poll` keeps up to date, at the cost of what has changed.
 
     `make` gives the empty object that a manifest's state is loaded into, and `migrator` what reads

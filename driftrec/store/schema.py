@@ -1,7 +1,7 @@
 """What every stored thing is: recorded with each base, and compared before a state is used."""
 
 import dataclasses
-from typing import Any, Literal, TypeAlias, get_args, get_origin, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import numpy as np
 from pydantic import BaseModel
@@ -10,7 +10,7 @@ from driftrec.errors import DriftrecError
 from driftrec.tables.rows import Rows
 from driftrec.tables.stored import Leaf, Stateful, leaves
 
-Schema: TypeAlias = dict[str, str]
+Schema = dict[str, str]
 """A description of each leaf, by its path."""
 
 _SHOWN_DIFFERENCES = 3

@@ -1,6 +1,6 @@
 """The kernels of an id table: open addressing over Arrow's bytes."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from driftrec.compute.jit import Array, formula, kernel, signed
 
 UNKNOWN = -1
 
-_Byte: TypeAlias = Any
+type _Byte = Any
 """A place in the ids' bytes, of whichever integer type."""
 
 WORD = 8

@@ -8,7 +8,7 @@ A step is a generator: it yields points that can be scored side by side and is s
 """
 
 from collections.abc import Generator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,9 +24,9 @@ class Vertex(NamedTuple):
     point: tuple[float, ...]
 
 
-Simplex: TypeAlias = list[Vertex]
+type Simplex = list[Vertex]
 """Best first."""
-Search: TypeAlias = Generator[list[Array], list[float], Simplex]
+type Search = Generator[list[Array], list[float], Simplex]
 
 
 def scored(*points: Array) -> Search:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
@@ -20,12 +20,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from infra.services.local_server import TIMEOUT_SECONDS
 
-Result = TypeVar("Result")
-
 _ROOT = Path(__file__).parents[2]
 
 
-def eventually(
+def eventually[Result](
     probe: Callable[[], Result], explain: Callable[[], str] = str, seconds: float = TIMEOUT_SECONDS
 ) -> Result:
     """The first true result of `probe`."""

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from itertools import islice
 from math import nan
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import msgspec
 
 from driftrec.events.batch import MAX_ID_BYTES
 from driftrec.events.input import ROLES, InputSettings
 
-Path: TypeAlias = list[str]
+type Path = list[str]
 
 FIELD_TYPES: dict[str, Any] = {
     "user": str | int | None,

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any
 from uuid import UUID
 
 from driftrec.errors import DriftrecError, RefusedError, UnavailableError, needs_extra
 
-SchemaId: TypeAlias = int | UUID
+type SchemaId = int | UUID
 
 MAGIC = b"\x00"
 FRAME_BYTES = 5

@@ -1,10 +1,10 @@
 """An architecture is one choice for each stage. The well-known models are such choices."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
-Encoding: TypeAlias = Literal["id", "history", "history_mlp"]
-Interaction: TypeAlias = Literal["multiply", "minus", "min", "max", "concat", "plus"]
-Head: TypeAlias = Literal["sum", "vec", "mlp", "norm"]
+Encoding = Literal["id", "history", "history_mlp"]
+Interaction = Literal["multiply", "minus", "min", "max", "concat", "plus"]
+Head = Literal["sum", "vec", "mlp", "norm"]
 
 # Added to a history's length, so that one or two events do not count as a whole profile.
 HISTORY_DAMPING = 5

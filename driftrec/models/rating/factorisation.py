@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -46,9 +46,6 @@ class FactorisationSettings(LearnerSettings):
     )
 
 
-Settings = TypeVar("Settings", bound=FactorisationSettings)
-
-
 @kernel
 def _sum_squares(events: Array, predictions: Array, sums: Array) -> None:
     for part in range(len(sums)):
@@ -58,7 +55,7 @@ def _sum_squares(events: Array, predictions: Array, sums: Array) -> None:
         sums[part] = squares
 
 
-class Factorisation(Learner[Settings]):
+class Factorisation[Settings: FactorisationSettings](Learner[Settings]):
     """A rating learner by matrix factorisation. A subclass gives the formulas.
 
     `learn` returns ratings on the unit scale.

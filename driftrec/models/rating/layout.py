@@ -5,7 +5,7 @@ whatever else the learner keeps for each factor. A row of zeros has not been see
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,7 +34,7 @@ TALLY_PARTS = 6
 """A block's sums are taken in this many parts, which a GPU runs side by side."""
 
 
-Formula: TypeAlias = Callable[..., Any]
+type Formula = Callable[..., Any]
 
 
 class Formulas(NamedTuple):
