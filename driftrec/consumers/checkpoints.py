@@ -9,7 +9,7 @@ from functools import partial
 from driftrec.consumers.pace import Pace
 from driftrec.consumers.reader import Polled, TopicReader
 from driftrec.consumers.spare_memory import release_spare_memory
-from driftrec.consumers.status import Result, RetryPolicy, StoppedError, TrainerStatus
+from driftrec.consumers.status import RetryPolicy, StoppedError, TrainerStatus
 from driftrec.errors import DriftrecError, UnavailableError
 from driftrec.state.root import SavedState
 from driftrec.store.format import DamagedError
@@ -193,7 +193,7 @@ class Checkpointer:
         status.checkpointed_at = time.time()
         return saver.bytes_written - before
 
-    def _with_store(self, action: Callable[[], Result]) -> Result:
+    def _with_store[Result](self, action: Callable[[], Result]) -> Result:
         try:
             return self._retries.retry("store", action)
         except StoppedError:

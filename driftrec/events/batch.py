@@ -3,13 +3,13 @@
 import time
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-type Batch = pa.RecordBatch
+Batch: TypeAlias = pa.RecordBatch  # noqa: UP040, since it is also used as a class
 
 MAX_ID_BYTES = 1024
 

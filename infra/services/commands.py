@@ -78,7 +78,7 @@ class Command:
     def output(self) -> str:
         return (self._folder / "out").read_text()
 
-    def until(self, probe: Callable[[], Result]) -> Result:
+    def until[Result](self, probe: Callable[[], Result]) -> Result:
         """As `eventually`, but fails at once if the process ends first."""
 
         def checked() -> Result:
