@@ -44,7 +44,7 @@ class BoundedConnection(HttpToolsProtocol):
         self._timer.cancel()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         # A read is cut where the limit falls, since the parser does not say where a head ended.
         while data and not self.transport.is_closing():
             part = data[: MAX_HEAD_BYTES - self._head_bytes]

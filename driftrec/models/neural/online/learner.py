@@ -211,7 +211,7 @@ class NeuralLearner(Learner[NeuralSettings]):
         events = self._open.events.values
         errors = self._open.errors.values
         rate = self.settings.learning_rate
-        count = max(np.count_nonzero(errors[:, 0]), 1)
+        count = max(int(np.count_nonzero(errors[:, 0])), 1)
 
         def steps(gradients: Array) -> Steps:
             # Their size differs a hundredfold between architectures, and so would the best rate.
