@@ -24,7 +24,7 @@ from driftrec.loop.news import News, Processed
 from driftrec.loop.passed_over import PassedOver
 from driftrec.loop.ranking import RankingTask
 from driftrec.loop.rating import Rated, RatingTask
-from driftrec.loop.scores import Errors, Scores
+from driftrec.loop.scores import BLOCK, Errors, Scores
 from driftrec.loop.seeded.prefix import Prefix
 from driftrec.loop.settings import LoopSettings
 from driftrec.loop.tombstones import Tombstones
@@ -74,6 +74,11 @@ def _cut(stop: int, places: Iterable[int], start: int = 0) -> list[slice]:
     return [slice(*ends) for ends in pairwise([start, *places, stop]) if stop > start]
 
 
+def _cut_at_multiples(length: int, first: int, start: int, stop: int) -> list[slice]:
+    """Indices `start` to `stop` of events numbered from `first`, cut at multiples of `length`."""
+    return _cut(stop, range(start + length - (first + start) % length, stop, length), start)
+
+
 class Loop(Stateful):
     """The tasks of one stream, with its ids and its catalogue.
 
@@ -116,6 +121,9 @@ class Loop(Stateful):
         self._tuners = {each.tuner.task: each.tuner for each in tuned}
         self._detector = DriftDetector()
         self._ranking_detector = DriftDetector()
+        answers_drifts = self.ranking or (settings.tuner.enabled and settings.tuner.on_drift)
+        self._pause = BLOCK if answers_drifts else STEP
+        """Learning stops at each multiple of this, to see whether a drift must be answered."""
         self.tombstones = Tombstones()
         self.logins = Logins()
         self._duplicates = Duplicates()
@@ -254,12 +262,12 @@ class Loop(Stateful):
         self, stretch: Stretch, actions: Array, results: Array, start: int, stop: int
     ) -> None:
         first = self.counts.events - start
-        parts = _cut(stop, range(start + STEP - self.counts.events % STEP, stop, STEP), start)
+        parts = _cut_at_multiples(STEP, first, start, stop)
         steps = (self._prepare(stretch, part, actions[part], first + part.start) for part in parts)
         # Where rows are freed between steps, no step can be prepared early.
         early = len(parts) > 1 and not self._expiry.enabled and not len(self.logins.retired)
         for part, step in zip(parts, one_ahead(steps, lambda _: early), strict=True):
-            self._learn(step, *results[:, part])
+            self._learn(step, results[:, part])
 
     def _prepare(self, stretch: Stretch, part: slice, actions: Array, first: int) -> _Step:
         batch = stretch.batch if len(actions) == len(stretch.batch) else stretch.batch[part]
@@ -277,13 +285,27 @@ class Loop(Stateful):
         rated = self.rating.prepare(events) if self.rating and self.has_ratings else None
         return _Step(events, batch["item"], rated, len(self.items) > known_items)
 
-    def _learn(self, step: _Step, predictions: Array, ranks: Array, weights: Array) -> None:
+    def _learn(self, step: _Step, results: Array) -> None:
         events = step.events
         if step.has_new_items and len(self.catalogue):
             unlinked = self.catalogue.unlinked(events.items)
             self.catalogue.link(step.item_ids.take(unlinked), events.items[unlinked])
-        if self.rating and step.rated:
-            for end, errors in self.rating.learn(events, step.rated, predictions):
+        for part in _cut_at_multiples(self._pause, events.first, 0, len(events.users)):
+            rated = step.rated.cut(part) if step.rated else None
+            self._learn_tasks(events.cut(part), rated, *results[:, part])
+            self._answer_drift(events.first + part.stop)
+        self._expiry.see(events)
+        self.counts.events += len(events.users)
+        if self.counts.events % STEP == 0:
+            self._end_step()
+        for tuner in self.tuners.values():
+            self._news.decisions += tuner.take_new_decisions()
+
+    def _learn_tasks(
+        self, events: Events, rated: Rated | None, predictions: Array, ranks: Array, weights: Array
+    ) -> None:
+        if self.rating and rated:
+            for end, errors in self.rating.learn(events, rated, predictions):
                 self._end_block(end, errors)
         elif self.rating and not self.ranking:  # then queries look every item up in its table
             self.rating.learner.grow("item", int(events.items.max()) + 1)
@@ -292,19 +314,19 @@ class Loop(Stateful):
             self._news.hits |= finished.hits
             for end, loss in finished.losses.items():
                 self._end_ranking_block(end, loss)
-        self._expiry.see(events)
-        self.counts.events += len(events.users)
-        if self.counts.events % STEP == 0:
-            self._end_step()
-        for tuner in self.tuners.values():
-            self._news.decisions += tuner.take_new_decisions()
+
+    def _answer_drift(self, number: int) -> None:
+        """Tell the learners if a block ends after `number` events, and it raised an alarm."""
+        if number % BLOCK == 0 and self.drifts and self.drifts[-1] > number - BLOCK:
+            for tuner in self.tuners.values():
+                tuner.answer_drift(number)
+            if self.ranking:
+                self.ranking.ranker.combiner.notice_drift()
 
     def _end_step(self) -> None:
         self._drifts.rated_lately = self._drifts.rated_until > self.counts.events - STEP
         for tuner in self.tuners.values():
             tuner.end_step(self.counts.events)
-        if self.ranking and self.drifts and self.drifts[-1] > self.counts.events - STEP:
-            self.ranking.ranker.combiner.notice_drift()
         self._free_retired()
         self._expire()
 
@@ -345,6 +367,4 @@ class Loop(Stateful):
     def _drift(self, number: int) -> None:
         self.counts.drifts += 1
         self._drifts.latest = sorted([*self.drifts[1 - _KEPT_DRIFTS :], number])
-        for tuner in self.tuners.values():
-            tuner.notice_drift()
         self._news.drifts.append(number)

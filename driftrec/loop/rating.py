@@ -42,6 +42,15 @@ class Rated(NamedTuple):
     is_unscored: Array
     """Whether each is a duplicate, or has an absurd rating."""
 
+    def cut(self, part: slice) -> "Rated":
+        fits = []
+        for span, fit in self.fits:
+            start = max(span.start, part.start) - part.start
+            stop = min(span.stop, part.stop) - part.start
+            if start < stop:
+                fits.append((slice(start, stop), fit))
+        return Rated(self.examples[part], fits, self.baseline[part], self.is_unscored[part])
+
 
 class Predicted(NamedTuple):
     rating: Array
@@ -156,7 +165,7 @@ class RatingTask(Stateful):
     def merge(self, visitor: int, account: int) -> None:
         """Let a visitor's ratings count in the predictions for an account."""
         if visitor < self.learner.users.size:
-            self.learner.merge(visitor, account)
+            self.tuner.merge(visitor, account)
             self._baseline.merge(visitor, account)
 
     def predict(self, users: Array, items: Array, number: int) -> Predicted:

@@ -24,3 +24,6 @@ class Events(NamedTuple):
     """uint8: `PLAIN`, `VIEW` and the others of `events.meaning`."""
     is_duplicate: Array
     """Whether it is a second copy of a recent event. It is then learned, but not scored."""
+
+    def cut(self, part: slice) -> "Events":
+        return Events(self.first + part.start, *(column[part] for column in self[1:]))

@@ -74,6 +74,9 @@ class Learner[Settings: LearnerSettings](Stateful, ABC):
     def notice_drift(self) -> None:
         """Get ready to learn afresh, at a cost that does not depend on the number of rows."""
 
+    def merge(self, visitor: int, account: int) -> None:
+        """Add what is known of a visitor to an account's row, if this learner can."""
+
     def size_in_bytes(self, settings: Settings) -> int:
         """What the rows would take with these settings."""
         return 4 * self.row_width(settings) * (self.users.size + self.items.size)

@@ -57,6 +57,7 @@ class _From1(Migration):
         "loop.duplicates.*",
         "loop.rating.start",
         "loop.*.multiplier",
+        "loop.*.tuner.window.merges",
         "loop.rating.scale.absurd*",
         *ranker_from_1.ADDED,
     )

@@ -25,7 +25,7 @@ Phase = Literal["off", "collecting", "searching", "converged"]
 Reason = Literal["start", "drift", "timer", "memory"]
 
 STEP = 32_768
-"""A campaign starts at a multiple of this, so that the loop can learn that many events at once."""
+"""The loop prepares up to this many events at once, and does its chores at each multiple."""
 _GROWTH = 4
 _KEPT_DECISIONS = 64
 
@@ -137,9 +137,21 @@ class Tuner(Stateful):
         self._new_decisions = []
         return taken
 
-    def notice_drift(self) -> None:
-        if self._settings.on_drift:
+    def answer_drift(self, number: int) -> None:
+        """Start a campaign at event `number`. A round that is under way takes effect first."""
+        if self._enabled and self._settings.on_drift:
+            campaign = self._progress.campaign
+            if campaign and campaign.plan:
+                campaign.plan.adopt_at = number - self.origin
+                self._adopt(campaign, campaign.plan)
             self._progress.waiting = "drift"
+            self.end_step(number)
+
+    def merge(self, visitor: int, account: int) -> None:
+        """Merge two users in the learner, so that learning the window again does it too."""
+        if self.needs("user", np.array([account]))[0]:
+            self._window.record_merge(self._learner, visitor, account)
+        self._learner.merge(visitor, account)
 
     def learn(
         self,
@@ -174,7 +186,7 @@ class Tuner(Stateful):
         return results[0] if len(results) == 1 else np.concatenate(results)
 
     def end_step(self, number: int) -> None:
-        """Start a campaign if one is called for. `number` is a multiple of `STEP`."""
+        """Start a campaign if one is called for, now that `number` events are done."""
         progress = self._progress
         settings = self._settings
         if not self._enabled:

@@ -1,5 +1,7 @@
 """The events since some point in the stream, and the rows that they touch as they were before."""
 
+from functools import cache
+
 import numpy as np
 
 from driftrec.compute.jit import Array, kernel
@@ -8,6 +10,7 @@ from driftrec.tables.rows import VOID, Rows
 from driftrec.tables.stored import SIDES, Side, Stateful, stored
 
 _NO_ROWS = np.empty(0, np.int32)
+_MERGE = np.dtype([("visitor", np.int32), ("account", np.int32), ("after_events", np.int32)])
 
 
 @kernel
@@ -25,6 +28,7 @@ def _localise(events: Array, columns: Array, places: Array, rows: Array, used: i
     return used
 
 
+@cache
 def _columns(event: np.dtype[np.void], fields: tuple[str, ...]) -> Array:
     """Where these fields lie, in an event seen as a row of 32-bit numbers."""
     numbered = np.arange(event.itemsize // 4, dtype=np.int32).view(event)
@@ -36,8 +40,7 @@ class _Side(Stateful):
 
     rows: Rows = stored("rows")
 
-    def __init__(self, columns: Array) -> None:
-        self._columns = columns
+    def __init__(self) -> None:
         self.rows = Rows(np.int32)
         self.places = Rows(np.int32)
 
@@ -50,18 +53,26 @@ class _Side(Stateful):
         self.places.grow(int(rows.max(initial=0)) + 1)
         return self.places.values[rows] - 1
 
-    def localise(self, events: Array, tables: dict[str, Rows], copies: dict[str, Rows]) -> None:
-        """Renumber `events`, and add to `copies` the rows of `tables` that are new here."""
+    def localise(
+        self,
+        events: Array,
+        fields: tuple[str, ...],
+        tables: dict[str, Rows],
+        copies: dict[str, Rows],
+    ) -> None:
+        """Renumber these fields of `events`, and add to `copies` the rows that are new here."""
+        columns = _columns(events.dtype, fields)
         row_count = max(table.size for table in tables.values())
         rows = self.rows
         old_size = self.rows.size
         self.places.grow(row_count)
-        rows.reserve(min(old_size + len(self._columns) * len(events), row_count))
+        rows.reserve(min(old_size + len(columns) * len(events), row_count))
         numbers = events.view(np.int32).reshape(len(events), -1)
-        rows.size = _localise(numbers, self._columns, self.places.values, rows.values, old_size)
+        rows.size = _localise(numbers, columns, self.places.values, rows.values, old_size)
         rows.changed[old_size : rows.size] = True
-        for name, table in tables.items():
-            copies[name].append(table.values[rows.used[old_size:]])
+        if rows.size > old_size:  # reading a GPU's table copies all that has changed
+            for name, table in tables.items():
+                copies[name].append(table.values[rows.used[old_size:]])
 
 
 class Window(Stateful):
@@ -72,21 +83,36 @@ class Window(Stateful):
 
     events: Rows = stored("events")
     before: AnyLearner = stored("before")
+    _merges: Rows = stored("merges")
     _users: _Side = stored("users")
     _items: _Side = stored("items")
 
     def __init__(self, learner: AnyLearner) -> None:
         self.events = Rows(learner.EVENT)
         self.before = learner.excerpt(_NO_ROWS, _NO_ROWS)
-        self._users = _Side(_columns(learner.EVENT, learner.USER_FIELDS))
-        self._items = _Side(_columns(learner.EVENT, learner.ITEM_FIELDS))
+        self._merges = Rows(_MERGE)
+        self._users = _Side()
+        self._items = _Side()
 
     def record(self, learner: AnyLearner, events: Array) -> None:
         """Add events that `learner` is about to learn."""
         self.events.append(events)
         added = self.events.used[-len(events) :]
-        self._users.localise(added, learner.tables("user"), self.before.tables("user"))
-        self._items.localise(added, learner.tables("item"), self.before.tables("item"))
+        before = self.before
+        self._users.localise(
+            added, learner.USER_FIELDS, learner.tables("user"), before.tables("user")
+        )
+        self._items.localise(
+            added, learner.ITEM_FIELDS, learner.tables("item"), before.tables("item")
+        )
+
+    def record_merge(self, learner: AnyLearner, visitor: int, account: int) -> None:
+        """Add a merge of two users that `learner` is about to make."""
+        merge = np.array([(visitor, account, self.events.size)], _MERGE)
+        self._users.localise(
+            merge, ("visitor", "account"), learner.tables("user"), self.before.tables("user")
+        )
+        self._merges.append(merge)
 
     def holds(self, side: Side, rows: Array) -> Array:
         return (self._users if side == "user" else self._items).find(rows) >= 0
@@ -97,6 +123,10 @@ class Window(Stateful):
         local = local[local >= 0]
         self.before.forget(local, _NO_ROWS)
         self.events.changed[self.before.forget_events(self.events.used, local)] = True
+        merges = self._merges.used
+        is_theirs = np.isin(merges["visitor"], local) | np.isin(merges["account"], local)
+        if is_theirs.any():
+            self._merges = Rows.of(merges[~is_theirs])
 
     def relearn(self, learner: AnyLearner, settings: LearnerSettings, first: int) -> None:
         """Leave `learner` as if it had had `settings` since the window began, at event `first`."""
@@ -113,5 +143,10 @@ class Window(Stateful):
         learner.configure(settings)
         self.before = learner.excerpt(users, items)
         after = learner.excerpt(users, items)
-        after.learn(self.events.used, first)
+        start = 0
+        for visitor, account, stop in self._merges.used.tolist():
+            after.learn(self.events.used[start:stop], first + start)
+            after.merge(visitor, account)
+            start = stop
+        after.learn(self.events.used[start:], first + start)
         put_back(after)
