@@ -1,15 +1,12 @@
 """Remembers erasures, so that a user's older events are dropped if they arrive later."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
 
 from driftrec.compute.jit import Array, kernel
 from driftrec.events.batch import Batch, numbers
+from driftrec.loop.ring import DatedRing
 from driftrec.tables.ids import fingerprints, one_way
-from driftrec.tables.rows import Rows
-from driftrec.tables.stored import Stateful, stored
 
 TOMBSTONE = np.dtype([("digest", np.uint64), ("time", np.int64)])
 _KEPT = 2**20
@@ -67,41 +64,18 @@ class _Index:
         return times
 
 
-@dataclass
-class _Progress:
-    added: int = 0
-    latest_time: int | None = None
-
-
-class Tombstones(Stateful):
+class Tombstones(DatedRing):
     """A record of the last million erasures: for each, a one-way hash of the id and the time."""
 
-    _ring: Rows = stored("ring")
-    _progress: _Progress = stored("progress")
-
     def __init__(self) -> None:
-        self._ring = Rows(TOMBSTONE)
-        self._progress = _Progress()
+        super().__init__(TOMBSTONE, _KEPT)
         self._index: _Index | None = None
 
     def restored(self) -> None:
         self._index = None
 
-    def __len__(self) -> int:
-        return self._ring.size
-
     def add(self, tombstones: list[tuple[int, int]]) -> None:
-        if not tombstones:
-            return
-        progress = self._progress
-        new = np.array(tombstones, TOMBSTONE)
-        places = (progress.added + np.arange(len(new))) % _KEPT
-        progress.added += len(new)
-        self._ring.grow(min(progress.added, _KEPT))
-        self._ring.put(places[-_KEPT:], new[-_KEPT:])
-        latest = int(new["time"].max())
-        if progress.latest_time is None or latest > progress.latest_time:
-            progress.latest_time = latest
+        self._append(np.array(tombstones, TOMBSTONE))
 
     def missing(self, tombstones: list[tuple[int, int]]) -> list[tuple[int, int]]:
         """Those of them that have not been added."""
