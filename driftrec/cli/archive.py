@@ -24,6 +24,7 @@ def archive(
     from driftrec.state.compatibility import check_topic
     from driftrec.state.root import load_newest
     from driftrec.store.blobs import open_blobs
+    from driftrec.store.shards import best_informed, read_layout, shard_stores
 
     cluster = Cluster(brokers, load_settings(config, assignments or ()).kafka)
     if not cluster.facts(topic):
@@ -31,6 +32,8 @@ def archive(
     loop = None
     if state:
         blobs = open_blobs(state)
+        if layout := read_layout(blobs):
+            blobs = best_informed(shard_stores(blobs, layout), topic)
         manifest, saved = load_newest(blobs)
         check_topic(blobs.location, manifest, topic)
         loop = saved.loop

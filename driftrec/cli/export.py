@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -19,11 +20,21 @@ def export(
     from driftrec.queries import export as files
     from driftrec.queries.queries import Queries
     from driftrec.state.root import load_newest
-    from driftrec.store.blobs import open_blobs
+    from driftrec.store.blobs import Blobs, open_blobs
+    from driftrec.store.shards import read_layout, shard_stores
 
-    _, saved = load_newest(open_blobs(state), takes_updates=True)
-    with progress_bar("Listing", len(saved.loop.users)) as advance:
-        rows = files.export(Queries(saved.loop), out, n, advance)
+    def load(blobs: Blobs) -> Queries:
+        return Queries(load_newest(blobs, takes_updates=True)[1].loop)
+
+    blobs = open_blobs(state)
+    if layout := read_layout(blobs):
+        shards = [partial(load, store) for store in shard_stores(blobs, layout)]
+        with progress_bar("Listing", None) as advance:
+            rows = files.export_shards(shards, out, n, advance)
+    else:
+        queries = load(blobs)
+        with progress_bar("Listing", len(queries.loop.users)) as advance:
+            rows = files.export(queries, out, n, advance)
     print_result(
         {
             "users": rows[files.VECTORS["user"]],

@@ -14,6 +14,7 @@ from driftrec.cli.back_test import TABLED, back_test_lines
 
 if TYPE_CHECKING:
     from driftrec.loop.report import Report
+    from driftrec.queries.pooling import ShardFigures
     from driftrec.settings import Settings
     from driftrec.sources import Source
 
@@ -71,3 +72,21 @@ def print_result(result: "Report | dict[str, Any]", as_json: bool) -> None:
             print(f"{name.replace('_', ' '):<23} {shown(value)}")
     for line in table:
         print(line)
+
+
+def print_shards(
+    figures: "list[ShardFigures]", shards: list[dict[str, Any]], as_json: bool, **more: Any
+) -> None:
+    """The figures of the shards as one, and then each one's own."""
+    from driftrec.queries.pooling import pool
+
+    whole = more | dataclasses.asdict(pool(figures))
+    for name in ("drifts", "tuning", "hyperparameters", "rating_scale"):
+        del whole[name]
+    if as_json:
+        print_result(whole | {"shards": shards}, as_json)
+        return
+    print_result(whole, as_json)
+    for shard in shards:
+        print()
+        print_result({name: shard[name] for name in shard if name != "baselines"}, as_json)

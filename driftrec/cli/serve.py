@@ -35,6 +35,18 @@ def serve(
         list[str] | None,
         Option(metavar="NAME", help="A host name to trust without a token. May be repeated."),
     ] = None,
+    shard: Annotated[
+        list[int] | None,
+        Option(min=0, help="A shard to hold. May be repeated. \\[default: all]"),
+    ] = None,
+    peer: Annotated[
+        list[str] | None,
+        Option(
+            metavar="URL",
+            envvar="DRIFTREC_PEERS",
+            help="A server to ask about the other shards. May be repeated.",
+        ),
+    ] = None,
     config: ConfigOption = None,
     assignments: SetOption = None,
 ) -> None:
@@ -51,6 +63,7 @@ def serve(
     cluster = Cluster(brokers, settings.kafka) if brokers else None
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    with serving(open_blobs(state), cluster, topic, host, port, access) as url:
+    where = open_blobs(state), cluster, topic, host, port
+    with serving(*where, access, shards=shard or (), peers=peer or ()) as url:
         _LOG.info("Serving at %s", url)
         stop.wait()

@@ -1,9 +1,14 @@
-from typing import Annotated
+import gc
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Typer
 
 from driftrec.cli.options import DEFAULT_STATE, JsonOption
-from driftrec.cli.output import console, print_result
+from driftrec.cli.output import console, print_result, print_shards
+
+if TYPE_CHECKING:
+    from driftrec.state.root import SavedState
+    from driftrec.store.format import Manifest
 
 state_app = Typer(help="Look at a trainer's state, or copy it.", no_args_is_help=True)
 
@@ -13,16 +18,41 @@ Location = Annotated[str, Argument(envvar="DRIFTREC_STATE", help="A directory or
 @state_app.command()
 def show(state: Location = DEFAULT_STATE, as_json: JsonOption = False) -> None:
     """Check a state and show what it holds. With --json, the tuner's decisions too."""
+    from driftrec.queries.pooling import shard_figures
+    from driftrec.state.root import NoStateError, load_newest
+    from driftrec.store.blobs import open_blobs
+    from driftrec.store.shards import read_layout, shard_stores
+
+    blobs = open_blobs(state)
+    if not (layout := read_layout(blobs)):
+        print_result(_facts(*load_newest(blobs, announce=False), as_json), as_json)
+        return
+    figures = []
+    shards = []
+    for number, store in enumerate(shard_stores(blobs, layout)):
+        try:
+            manifest, saved = load_newest(store, announce=False)
+        except NoStateError:
+            shards.append({"shard": number, "checkpoint": 0})
+            continue
+        figures.append(shard_figures(saved.loop))
+        shards.append({"shard": number, **_facts(manifest, saved, as_json)})
+        del saved
+        gc.collect()  # one shard at a time fits into memory
+    if not figures:
+        raise NoStateError(f"No shard of {blobs.location} has a checkpoint yet.")
+    print_shards(figures, shards, as_json, topic=layout.topic)
+
+
+def _facts(manifest: "Manifest", saved: "SavedState", as_json: bool) -> dict[str, Any]:
     from dataclasses import asdict
     from datetime import UTC, datetime
 
     from driftrec.loop.report import make_report
     from driftrec.state.compatibility import stored_settings
-    from driftrec.state.root import load_newest
-    from driftrec.store.blobs import open_blobs
+    from driftrec.state.root import UNREAD
     from driftrec.store.parts import digest
 
-    manifest, saved = load_newest(open_blobs(state), announce=False)
     loop = saved.loop
     report = asdict(make_report(loop))
     del report["events_per_second"], report["resumed_from"]
@@ -41,6 +71,7 @@ def show(state: Location = DEFAULT_STATE, as_json: JsonOption = False) -> None:
             f"{topic}[{number}]": position.offset
             for topic, progress in saved.offsets.topics.items()
             for number, position in enumerate(progress.positions)
+            if position != UNREAD
         },
         "settings": stored_settings(manifest),
     }
@@ -53,7 +84,7 @@ def show(state: Location = DEFAULT_STATE, as_json: JsonOption = False) -> None:
         }
     if as_json:
         facts["decisions"] = [asdict(decision) for decision in loop.decisions]
-    print_result(facts, as_json)
+    return facts
 
 
 @state_app.command()

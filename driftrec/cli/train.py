@@ -1,5 +1,6 @@
 import logging
 import signal
+from dataclasses import asdict
 from functools import partial
 from typing import Annotated
 
@@ -21,7 +22,7 @@ from driftrec.cli.options import (
     TopicOption,
     learning_flags,
 )
-from driftrec.cli.output import print_result
+from driftrec.cli.output import print_result, print_shards
 from driftrec.errors import DriftrecError
 
 _LOG = logging.getLogger(__name__)
@@ -39,6 +40,15 @@ def train(
         Option(metavar="SOURCE", help="Files that a new state learns before the topic."),
     ] = None,
     items: ItemsOption = None,
+    shards: Annotated[
+        int,
+        Option(
+            min=1,
+            max=4096,
+            envvar="DRIFTREC_SHARDS",
+            help="Split the users into this many models. Each process takes a free one.",
+        ),
+    ] = 1,
     until_idle: Annotated[
         bool, Option("--until-idle", help="Read to the end, checkpoint and exit.")
     ] = False,
@@ -61,6 +71,7 @@ def train(
     from driftrec.consumers.history import HistorySource
     from driftrec.consumers.probes import serve_probes
     from driftrec.consumers.reader import ReadOptions
+    from driftrec.consumers.shards.trainer import ShardTrainer
     from driftrec.consumers.trainer import Trainer
     from driftrec.kafka.cluster import Cluster
     from driftrec.settings import load_settings
@@ -76,13 +87,17 @@ def train(
     cluster = Cluster(brokers, settings.kafka)
     source = HistorySource(history, items) if history else None
     tell = partial(tell_news, _LOG.info)
-    trainer = Trainer(settings, cluster, topic, blobs, options, tell, source)
+    arguments = settings, cluster, topic, blobs, options, tell, source
+    trainer = ShardTrainer(shards, *arguments) if shards > 1 else Trainer(*arguments)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: trainer.stop.set())
     with serve_probes(trainer, metrics_host, metrics_port) as url:
         _LOG.info("Metrics are at %s/metrics", url)
         report = trainer.run(until_idle)
-    if report:
+    if isinstance(trainer, ShardTrainer) and (results := sorted(trainer.results.items())):
+        reports = [{"shard": number, **asdict(own)} for number, (_, own) in results]
+        print_shards([figures for _, (figures, _) in results], reports, as_json)
+    elif report:
         print_result(report, as_json)
 
 

@@ -19,7 +19,7 @@ from driftrec.consumers.merge import Partition, Run
 from driftrec.events.batch import Batch, Kind, numbers, with_column
 from driftrec.kafka.cluster import Cluster
 from driftrec.kafka.ends import Ends
-from driftrec.state.root import Horizon, Position
+from driftrec.state.root import UNREAD, Horizon, Position
 
 _NO_TIME = np.iinfo(np.int64).max
 
@@ -94,8 +94,9 @@ class Horizons:
 
     def ahead_of(self, positions: Sequence[Position]) -> tuple[Horizon, ...]:
         """Forget those that these positions have passed, and return the rest."""
+        read = [(number, at) for number, at in enumerate(positions) if at != UNREAD]
         for horizon in list(self._pending):
-            if any(at.offset < horizon.end(number) for number, at in enumerate(positions)):
+            if any(at.offset < horizon.end(number) for number, at in read):
                 break
             del self._pending[horizon]
             self._deadlines.clear()

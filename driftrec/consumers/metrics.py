@@ -61,6 +61,15 @@ def _trainer_metrics(status: TrainerStatus) -> Iterator[Metric]:
         yield counter("overlap_events", "Events skipped because the history had them.", skipped)
 
 
+def _shard_metrics(status: TrainerStatus) -> Iterator[Metric]:
+    yield gauge("shards", "How many shards the state has.", status.shard_count)
+    if loop := status.loop:
+        meaning = "Partitions that it reads though they are another shard's."
+        yield gauge("shared_partitions", meaning, status.shared_partitions)
+        meaning = "Events that came from a seed or with a merge, and that a shard had counted."
+        yield counter("repeated_events", meaning, loop.logins.repeated)
+
+
 def _ranking_metrics(ranking: RankingTask) -> Iterator[Metric]:
     whole = ranking.recall.cumulative
     found = {"learner": whole.found, "popular": whole.popular_found}
@@ -134,9 +143,18 @@ class _TrainerCollector(Collector):
         self._status = status
 
     def collect(self) -> Iterator[Metric]:
-        yield from _trainer_metrics(self._status)
-        if loop := self._status.loop:
-            yield from _loop_metrics(loop)
+        status = self._status
+        shard = status.shard
+        families = list(_trainer_metrics(status))
+        if loop := status.loop:
+            families += _loop_metrics(loop)
+        if status.shard_count > 1:
+            families += _shard_metrics(status)
+        if shard is not None:
+            for family in families:
+                for sample in family.samples:
+                    sample.labels["shard"] = str(shard)
+        yield from families
 
 
 def observe(trainer: Trainer, registry: CollectorRegistry) -> None:

@@ -15,7 +15,7 @@ from driftrec.consumers.merge import Partition
 from driftrec.errors import DriftrecError, UnavailableError
 from driftrec.kafka.cluster import Cluster, TopicFacts
 from driftrec.kafka.topics import control_topic
-from driftrec.state.root import Position, TopicProgress
+from driftrec.state.root import UNREAD, Position, TopicProgress
 
 _LOG = logging.getLogger(__name__)
 _REFRESH_SECONDS = 2.0
@@ -73,12 +73,18 @@ class Assignment:
         self._asked_at = time.monotonic()
         for name, progress in resume.items():
             self._add(name, progress.positions)
-        for name in (topic, control_topic(topic)):
+        for name in self.topics:
             self._add(name, self._new_positions(name, cluster.facts(name)))
-        self.consumer = cluster.client(
-            Consumer, _REQUIRED, _PREFERRED | {"group.id": f"driftrec.{topic}"}
-        )
+        self.consumer = cluster.client(Consumer, _REQUIRED, _PREFERRED | {"group.id": self._group})
         self._fetch_from(list(self.partitions.values()))
+
+    @property
+    def topics(self) -> tuple[str, ...]:
+        return self._topic, control_topic(self._topic)
+
+    @property
+    def _group(self) -> str:
+        return f"driftrec.{self._topic}"
 
     def refresh(self) -> bool:
         """Notice new partitions, a recreated topic and an absent cluster, without waiting.
@@ -86,8 +92,7 @@ class Assignment:
         Returns whether the cluster has just answered.
         """
         if not self._questions and time.monotonic() - self._asked_at > _REFRESH_SECONDS:
-            names = self._topic, control_topic(self._topic)
-            self._questions = {name: self._cluster.ask_about(name) for name in names}
+            self._questions = {name: self._cluster.ask_about(name) for name in self.topics}
         if not self._questions or not all(asked.done() for asked in self._questions.values()):
             return False
         questions = self._questions
@@ -170,6 +175,7 @@ class Assignment:
             TopicPartition(topic, number, position.offset)
             for topic in progress
             for number, position in enumerate(progress[topic].positions)
+            if position != UNREAD
         ]
         with suppress(KafkaException):
             self.consumer.commit(offsets=offsets, asynchronous=True)

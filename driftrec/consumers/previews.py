@@ -1,4 +1,4 @@
-"""What a trainer looks up in Kafka on behalf of a history, before it reads the topic in earnest."""
+"""What a trainer looks up in Kafka, before it reads the topic in earnest."""
 
 from collections.abc import Callable, Generator
 from contextlib import closing, suppress
@@ -50,15 +50,23 @@ def first_events(cluster: Cluster, topic: str, start: str | int, decoder: Decode
         if not facts and name == topic:
             raise UnavailableError(f"There is no topic {topic} at {cluster.brokers}.")
         offsets = cluster.offsets(name, range(facts.partitions), at) if facts else []
-        for partition, offset in enumerate(offsets):
-            wanted = _FIRST_EVENTS
-            with closing(_readable(cluster, name, partition, offset)) as messages:
-                for message in islice(messages, _FIRST_EVENTS):
-                    events = _take_events([message], decoder, Kind.RATING)[:wanted]
-                    found.append(events)
-                    wanted -= len(events)
-                    if not wanted:
-                        break
+        found += [events_from(cluster, name, *place, decoder) for place in enumerate(offsets)]
+    return joined(found)
+
+
+def events_from(
+    cluster: Cluster, topic: str, partition: int, offset: int, decoder: Decoder
+) -> Batch:
+    """A partition's first few good events from this offset on."""
+    found = []
+    wanted = _FIRST_EVENTS
+    with closing(_readable(cluster, topic, partition, offset)) as messages:
+        for message in islice(messages, _FIRST_EVENTS):
+            events = _take_events([message], decoder, Kind.RATING)[:wanted]
+            found.append(events)
+            wanted -= len(events)
+            if not wanted:
+                break
     return joined(found)
 
 

@@ -25,6 +25,7 @@ from driftrec.events.validity import mark_bad_details
 from driftrec.events.wire.decoder import Decoded, Decoder, Unreadable
 from driftrec.kafka.cluster import Cluster
 from driftrec.kafka.scan import UNREADABLE
+from driftrec.kafka.topics import control_topic
 from driftrec.settings import Settings
 from driftrec.state.root import Offsets, Position, TopicProgress
 
@@ -60,10 +61,11 @@ class TopicReader:
         decoder: Decoder,
         resume: Offsets,
         options: ReadOptions,
+        assign: Callable[..., Assignment] = Assignment,
     ) -> None:
         self.trouble: UnavailableError | None = None
         """Why Kafka or the Schema Registry cannot be reached, while that is so."""
-        self.assignment = Assignment(cluster, topic, resume.topics, options)
+        self.assignment = assign(cluster, topic, resume.topics, options)
         self.dead_letters = DeadLetters(cluster, topic)
         self._horizons = Horizons(cluster, topic, resume.horizons)
         self._mappings = resume.proven_mapping, settings.input.mapping
@@ -71,6 +73,7 @@ class TopicReader:
         self.watch = RejectWatch(settings, decoder, is_proven)
         self._cluster = cluster
         self._topic = topic
+        self._control = control_topic(topic)
         self._decoder = decoder
         self._partitions = self.assignment.partitions
         self._unhandled: deque[Callable[[], bool | None]] = deque()
@@ -124,6 +127,9 @@ class TopicReader:
     def _is_held(self, partition: Partition) -> bool:
         """With the settings put right, its messages can then still be learned."""
         return self.watch.in_doubt and partition.topic == self._topic
+
+    def _is_live(self, partition: Partition) -> bool:
+        return (partition.topic, partition.number) not in self._in_backlog
 
     def _merged(self) -> Batch:
         partitions = self._partitions.values()
@@ -219,13 +225,12 @@ class TopicReader:
     def _add(
         self, partition: Partition, messages: list[Any], decoded: Decoded, offsets: Sequence[int]
     ) -> None:
-        self.dead_letters.send(messages, decoded)
-        batch = mark_bad_details(decoded.batch, decoded.faults)
+        batch = self._screened(partition, messages, decoded)
         batch = with_times(batch, messages, decoded.counts)
         run = Run(batch, offsets, decoded.counts)
         if partition.topic == self._topic:
             self._horizons.date_back(run, partition.number)
-        else:
+        elif partition.topic == self._control:
             self._horizons.note(run, messages, self._partitions.values(), self.assignment.topic_ids)
         partition.add(run)
         partition.silent_for = 0
@@ -233,10 +238,15 @@ class TopicReader:
         if partition.topic == self._topic:
             self.watch.take(messages, decoded)
             self._events_per_message = max(len(batch) // len(messages), 1)
-        elif (partition.topic, partition.number) not in self._in_backlog and _erases(batch):
+        elif partition.topic == self._control and self._is_live(partition) and _erases(batch):
             partition.hurry()  # an erasure does not wait for a backlog
         fitting = max(_EVENTS_PER_POLL // self._events_per_message, 1)
         self._messages_per_poll = min(fitting, 4 * self._messages_per_poll, _MOST_MESSAGES)
+
+    def _screened(self, partition: Partition, messages: list[Any], decoded: Decoded) -> Batch:
+        """The events, once the rejected ones have been seen to."""
+        self.dead_letters.send(messages, decoded)
+        return mark_bad_details(decoded.batch, decoded.faults)
 
 
 def with_times(batch: Batch, messages: Sequence[Any], counts: Array) -> Batch:

@@ -40,6 +40,11 @@ class TrainerStatus:
     """What other threads may read about a running trainer."""
 
     role: Literal["starting", "standby", "training"] = "starting"
+    shard_count: int = 1
+    shard: int | None = None
+    """The one that it has, if there are several."""
+    shared_partitions: int = 0
+    """Those of the topic that it reads though they are another shard's."""
     loop: Loop | None = None
     history: History | None = None
     standby_events: int | None = None

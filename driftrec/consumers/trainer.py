@@ -29,13 +29,14 @@ from driftrec.loop.report import Report, make_report
 from driftrec.loop.warm_up import warm_up
 from driftrec.settings import Settings
 from driftrec.state.compatibility import check_topic, recorded_settings, resumed_settings
-from driftrec.state.root import SavedState, StateFollower
+from driftrec.state.root import Offsets, SavedState, StateFollower
 from driftrec.state.update_plan import update_plan
 from driftrec.store.blobs import Blobs, FencedError
 from driftrec.store.format import DamagedError, Manifest
 from driftrec.store.loading import read_manifest
 from driftrec.store.parts import announce_restored
 from driftrec.store.saving import Saver
+from driftrec.store.shards import check_shard
 
 __all__ = ["Trainer", "TrainerStatus"]
 
@@ -81,24 +82,46 @@ class Trainer:
             warm_up(settings)
             gc.set_threshold(50_000)  # or each poll's messages set off a search of the whole heap
             sys.setswitchinterval(2e-4)  # or a thread back from a kernel waits 5 ms for the GIL
-            while True:
-                try:
-                    return self._train(*self._take_over(), until_idle)
-                except (FencedError, ControlTopicReplacedError) as error:
-                    _LOG.warning("%s", error)
-                finally:
-                    if self._blobs:
-                        self._blobs.release()
-                self.status.loop = None
-                self.status.history = None
-                gc.collect()  # before another copy of the state is loaded
+            return self._take_turn(until_idle)
         return None
+
+    def _take_turn(self, until_idle: bool) -> Report:
+        while True:
+            try:
+                return self._train(*self._take_over(), until_idle)
+            except (FencedError, ControlTopicReplacedError) as error:
+                _LOG.warning("%s", error)
+            finally:
+                if self._blobs:
+                    self._blobs.release()
+            self._drop_state()
+
+    def _drop_state(self) -> None:
+        """Before another is loaded."""
+        self.status.loop = None
+        self.status.history = None
+        gc.collect()
+
+    def _check(self, location: str, manifest: Manifest) -> None:
+        check_topic(location, manifest, self._topic)
+        check_shard(location, manifest, self.status.shard or 0, self.status.shard_count)
+
+    def _new_state(self) -> SavedState:
+        return SavedState(self._settings)
+
+    def _open_reader(self, state: SavedState, offsets: Offsets) -> TopicReader:
+        return TopicReader(
+            self._cluster, self._topic, state.settings, self._decoder, offsets, self._options
+        )
+
+    def _open_checkpointer(self, state: SavedState, saver: Saver | None) -> Checkpointer:
+        return Checkpointer(state, saver, self.status, self._retries)
 
     def _settings_for_state(self) -> Settings:
         """Raises if the store holds a state that this trainer may not go on with."""
         if not self._blobs or not (manifest := read_manifest(self._blobs)):
             return self._settings
-        check_topic(self._blobs.location, manifest, self._topic)
+        self._check(self._blobs.location, manifest)
         if folder := self._settings.seeding.folder:
             _LOG.info("There is a state already, so %s is not read.", folder)
         return resumed_settings(self._blobs.location, manifest, self._settings)
@@ -130,11 +153,11 @@ class Trainer:
         state = follower.root
         manifest = follower.manifest
         if not state or not manifest:
-            state = SavedState(self._settings)
+            state = self._new_state()
             manifest = Manifest(topic=self._topic, settings=recorded_settings(state.settings))
             new = partial(Saver, blobs, state, manifest, plan=update_plan(state))
             return state, retry("store", new)
-        check_topic(blobs.location, manifest, self._topic)
+        self._check(blobs.location, manifest)
         # Other settings need a new base, since replicas read them only when they load one.
         settings = recorded_settings(state.settings)
         in_step = not follower.fell_back and settings == manifest.settings
@@ -150,7 +173,7 @@ class Trainer:
     def _train(self, state: SavedState, saver: Saver | None, until_idle: bool) -> Report:
         loop = state.loop
         resumed_from = loop.counts.events
-        checkpointer = Checkpointer(state, saver, self.status, self._retries)
+        checkpointer = self._open_checkpointer(state, saver)
         with closing(loop):
             history_seconds = 0.0
             if source := self._history_to_learn(state):
@@ -158,19 +181,10 @@ class Trainer:
                 self._learn_history(source, state, checkpointer)
                 history_seconds = time.perf_counter() - began
             missed, offsets = self._recover(state)
-            reader = self._retries.retry(
-                "kafka",
-                lambda: TopicReader(
-                    self._cluster,
-                    self._topic,
-                    state.settings,
-                    self._decoder,
-                    offsets,
-                    self._options,
-                ),
-            )
+            reader = self._retries.retry("kafka", partial(self._open_reader, state, offsets))
             checkpointer.reader = reader
-            with closing(reader), watching_ends(self._cluster, self._topic, self.status.ends):
+            topics = reader.assignment.topics
+            with closing(reader), watching_ends(self._cluster, topics, self.status.ends):
                 self._learn(state, missed, checkpointer)
                 self._show(state)
                 _LOG.info(

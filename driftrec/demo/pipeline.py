@@ -12,12 +12,12 @@ from typing import Self
 from driftrec.consumers.trainer import Trainer
 from driftrec.demo.broker import KEPT_BYTES
 from driftrec.events.batch import Batch
+from driftrec.events.wire.arrow import arrow_messages
 from driftrec.kafka.cluster import Cluster
 from driftrec.kafka.sender import Sender
 from driftrec.kafka.topics import control_topic
 from driftrec.loop.report import Report
 from driftrec.producers.pacing import paced
-from driftrec.producers.replay import arrow_messages
 from driftrec.sources import Source
 
 _MOST_UNREAD = KEPT_BYTES // 4

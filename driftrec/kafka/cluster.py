@@ -38,6 +38,7 @@ _PASSING = (
     KafkaError.BROKER_NOT_AVAILABLE,
     KafkaError.REPLICA_NOT_AVAILABLE,
 )
+_RETENTION = "retention.ms", "segment.ms"
 _SECRET = re.compile("password|secret|passphrase|pem|config|key$")
 _LOG = logging.getLogger("librdkafka")
 
@@ -106,6 +107,15 @@ class Cluster:
                 raise UnavailableError(f"Topic {topic} was created, but does not appear.")
             time.sleep(0.05)
         return facts
+
+    def ensure_topic_beside(self, original: str, topic: str, partitions: int = 1) -> TopicFacts:
+        """For one that holds users' events too, and so must not keep them for longer."""
+        if facts := self.facts(topic):
+            return facts
+        # Settings that the cluster took for one topic, it will take for another.
+        own = self.own_settings(original) or {}
+        retention = {name: own[name] for name in _RETENTION if name in own}
+        return self.ensure_topic(topic, partitions, retention)
 
     def own_settings(self, topic: str) -> dict[str, str] | None:
         """Those that are set on the topic itself. None if it is missing or may not be asked."""

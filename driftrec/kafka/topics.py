@@ -10,6 +10,11 @@ def dead_letter_topic(topic: str) -> str:
     return f"{control_topic(topic)}.rejected"
 
 
+def exchange_topic(topic: str, shards: int) -> str:
+    """What shards tell each other. Each reads the partition that has its number."""
+    return f"{control_topic(topic)}.shards-{shards}"
+
+
 def archive_topic(topic: str) -> str:
     """A compacted copy of the control topic's item details, hides and erasures."""
     return f"{control_topic(topic)}.archive"

@@ -10,7 +10,9 @@ import pyarrow.compute as pc
 from driftrec.compute.jit import Array
 from driftrec.events.batch import Batch, numbers
 from driftrec.events.validity import is_id
+from driftrec.loop.logins import ELSEWHERE
 from driftrec.tables.ids import UNKNOWN, fingerprints, one_way
+from driftrec.tables.stored import Stateful
 
 if TYPE_CHECKING:
     from driftrec.loop.prequential import Loop
@@ -20,13 +22,7 @@ Tombstone = tuple[int, int]
 
 def erase(loop: "Loop", batch: Batch) -> list[Tombstone]:
     """Apply these erasures, as if one at a time. Returns their tombstones and their visitors'."""
-    named = fingerprints(batch["user"])
-    others = np.where(is_id(batch["visitor"]), fingerprints(batch["visitor"].fill_null("")), 0)
-    causes = np.arange(len(batch))
-    ids = named
-    rows = loop.users.find(batch["user"])
-    if len(loop.logins) or others.any():
-        causes, ids, rows = _with_visitors(loop, named, rows, others)
+    causes, ids, rows = reach(loop, batch)
     _forget(loop, rows[rows != UNKNOWN])
     loop.logins.erase(ids)
     if loop.prefix:
@@ -35,6 +31,16 @@ def erase(loop: "Loop", batch: Batch) -> list[Tombstone]:
     tombstones = list(zip(one_way(ids).tolist(), times.tolist(), strict=True))
     loop.tombstones.add(tombstones)
     return tombstones
+
+
+def reach(loop: "Loop", batch: Batch) -> tuple[Array, Array, Array]:
+    """For each id that these erasures take: the index of its erasure, its fingerprint, its row."""
+    named = fingerprints(batch["user"])
+    others = np.where(is_id(batch["visitor"]), fingerprints(batch["visitor"].fill_null("")), 0)
+    rows = loop.users.find(batch["user"])
+    if len(loop.logins) or others.any():
+        return _with_visitors(loop, named, rows, others)
+    return np.arange(len(batch)), named, rows
 
 
 def erase_again(loop: "Loop", tombstones: list[Tombstone]) -> None:
@@ -57,12 +63,14 @@ def is_account(loop: "Loop", rows: Array) -> Array:
 
 def _forget(loop: "Loop", rows: Array) -> None:
     loop.forget(pc.unique(pa.array(rows)).to_numpy(), rows[:0])  # in order, unlike numpy's
+    # Whose these rows were is not kept, so they all go.
+    if len(moved := loop.logins.retired_of(np.array([ELSEWHERE]))):
+        Stateful.forget(loop, moved, rows[:0])
 
 
 def _with_visitors(
     loop: "Loop", named: Array, rows: Array, others: Array
 ) -> tuple[Array, Array, Array]:
-    """For each id that goes: the index of its erasure, its fingerprint and its row."""
     gone: set[int] = set()
     found: list[tuple[int, int, int]] = []
     for index, id_ in enumerate(named.tolist()):

@@ -19,6 +19,8 @@ from driftrec.tables.stored import Stateful, stored
 
 KEPT_VISITORS = 256
 """Of each account."""
+ELSEWHERE = -2
+"""In place of an account's row: another shard has it."""
 _CELL = 2
 _SPARE_SLOTS = 64 * KEPT_VISITORS
 _SWEPT_ACCOUNTS = 65_536
@@ -51,6 +53,7 @@ def _link(rings: Runs, accounts: Array, visitors: Array, is_new: Array, start: i
 @dataclass
 class _Progress:
     next_swept: int = 0
+    repeated: int = 0
 
 
 class Logins(Stateful):
@@ -88,6 +91,14 @@ class Logins(Stateful):
     def has_waiting(self) -> bool:
         return len(self._waiting) > 0
 
+    @property
+    def repeated(self) -> int:
+        """How many of the loop's events were counted before, as when they left another shard."""
+        return self._progress.repeated
+
+    def count_repeated(self, events: int) -> None:
+        self._progress.repeated += events
+
     def link(self, logins: Batch, may_wait: Array) -> None:
         """Note that each visitor is its user. A new pair that `may_wait` awaits its events."""
         accounts = self._accounts.add(logins["user"])
@@ -117,6 +128,12 @@ class Logins(Stateful):
         ring = self._visitors.cells.values.reshape(-1)
         cell, slots, _ = self._visitors.owners.values.item(row)
         return list(filter(None, ring[cell * _CELL : cell * _CELL + slots].tolist()))
+
+    def accounts_among(self, ids: Array) -> tuple[Array, pa.StringArray]:
+        """The indices of those of these fingerprints that are accounts', and the accounts' ids."""
+        rows = self._accounts.find_fingerprints(ids)
+        indices = np.flatnonzero(rows != UNKNOWN)
+        return indices, self._accounts.text(rows[indices])
 
     def erase(self, ids: Array) -> None:
         """Wipe the ids with these fingerprints, as accounts and as visitors."""

@@ -23,6 +23,14 @@ class News:
     passed_over: dict[str, int] = field(default_factory=dict)
     """The total so far of each type that is new, or whose total has gained a digit."""
 
+    def extend(self, later: "News") -> None:
+        self.errors |= later.errors
+        self.hits |= later.hits
+        self.drifts += later.drifts
+        self.decisions += later.decisions
+        self.erasures += later.erasures
+        self.passed_over |= later.passed_over
+
 
 class Processed(NamedTuple):
     """What became of a batch."""

@@ -177,9 +177,13 @@ class Loop(Stateful):
         """Those that have had an event."""
         return len(self.items) - (self.ranking.ranker.trends.only_described if self.ranking else 0)
 
-    def process(self, batch: Batch, details_checked: bool = False) -> Processed:
+    def process(
+        self, batch: Batch, details_checked: bool = False, actions: Array | None = None
+    ) -> Processed:
+        """`actions` stand in for those that the events' types would give."""
         self._news = News()
-        batch, actions, passed_over = self.meanings.interpret(batch)
+        batch, meant, passed_over = self.meanings.interpret(batch)
+        actions = meant if actions is None else actions
         if passed_over.any():
             self._news.passed_over = self.passed_over.add(batch["type"].filter(passed_over))
         faults = find_faults(batch, details_checked, passed_over)

@@ -97,6 +97,10 @@ class Tombstones(DatedRing):
         erased_at = self.latest_times(batch[column].take(old))
         return old[(times[old] <= erased_at) & (erased_at != _NEVER)]
 
+    def has(self, ids: pa.StringArray) -> Array:
+        """Whether each of these ids has been erased."""
+        return self.latest_times(ids) != _NEVER if len(self) else np.zeros(len(ids), np.bool_)
+
     def latest_times(self, ids: pa.StringArray) -> Array:
         """When each of these ids was last erased."""
         self._index = self._index or _Index()

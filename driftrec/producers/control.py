@@ -12,17 +12,15 @@ from driftrec.archive import Entry, Origin, entries_of, lasting
 from driftrec.errors import RefusedError
 from driftrec.events.batch import Batch, Kind, joined, numbers
 from driftrec.events.validity import refuse_faults
+from driftrec.events.wire.arrow import arrow_messages
 from driftrec.kafka.cluster import TIMEOUT_SECONDS, Cluster, TopicFacts
 from driftrec.kafka.ends import Ends
 from driftrec.kafka.sender import Sender
 from driftrec.kafka.topics import archive_topic, control_topic
 from driftrec.producers.archiving import ArchiveWriter
-from driftrec.producers.replay import arrow_messages
 
 _LOG = logging.getLogger(__name__)
 _SECONDS_PER_WARNING = 60
-_RETENTION = "retention.ms", "segment.ms"
-"""The control topic takes these from the user's, since it too holds users' events."""
 
 
 class ControlWriter:
@@ -96,12 +94,7 @@ class ControlWriter:
 
     def _ensure_topic(self) -> TopicFacts:
         """Before each write, since it may have been deleted."""
-        if facts := self._cluster.facts(self._control):
-            return facts
-        # Settings that the cluster took for one topic, it will take for another.
-        own = self._cluster.own_settings(self._topic) or {}
-        retention = {name: own[name] for name in _RETENTION if name in own}
-        return self._cluster.ensure_topic(self._control, config=retention)
+        return self._cluster.ensure_topic_beside(self._topic, self._control)
 
     def _check_settings(self) -> None:
         """Somebody else may have made the topics, and a shorter retention would delete data."""

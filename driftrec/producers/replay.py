@@ -4,21 +4,16 @@ from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
-import pyarrow as pa
-from confluent_kafka import murmur2
 
 from driftrec.errors import DriftrecError
 from driftrec.events.batch import Batch
-from driftrec.events.wire import arrow
+from driftrec.events.wire.arrow import BATCH_SIZE, arrow_messages
 from driftrec.events.wire.records import to_json
 from driftrec.kafka.cluster import Cluster
 from driftrec.kafka.sender import Sender
+from driftrec.tables.partitioning import homes_of
 
 Format = Literal["arrow", "json"]
-
-BATCH_SIZE = 16_384
-_MOST_BYTES = 900_000
-"""Brokers refuse a message over 1 MB by default."""
 
 
 def prepare_topic(cluster: Cluster, topic: str, partitions: int, append: bool) -> int:
@@ -32,16 +27,6 @@ def prepare_topic(cluster: Cluster, topic: str, partitions: int, append: bool) -
             "the error. Choose another topic, or add --append."
         )
     return len(existing)
-
-
-def arrow_messages(batch: Batch, batch_size: int = BATCH_SIZE) -> Iterator[bytes]:
-    for start in range(0, len(batch), batch_size):
-        part = batch[start : start + batch_size]
-        message = arrow.encode(part)
-        if len(message) <= _MOST_BYTES or len(part) == 1:
-            yield message
-        else:
-            yield from arrow_messages(part, -(-len(part) // (1 + len(message) // _MOST_BYTES)))
 
 
 class Replayer:
@@ -78,9 +63,7 @@ class Replayer:
         if self._partitions == 1:
             yield 0, batch
             return
-        users = batch["user"].dictionary_encode()
-        keys = users.dictionary.cast(pa.binary()).to_pylist()
-        homes = np.array([murmur2(key, self._partitions) for key in keys])[users.indices.to_numpy()]
+        homes = homes_of(batch["user"], self._partitions)
         grouped = batch.take(np.argsort(homes, kind="stable"))
         start = 0
         for partition, count in enumerate(np.bincount(homes).tolist()):

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 from driftrec.events.attributes import Attribute
 from driftrec.models.ranking.reasons import Source
 
-Strategy = Literal["personal", "recent_items", "trending"]
+Strategy = Literal["personal", "recent_items", "trending", "fallback"]
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
 
 

@@ -1,7 +1,10 @@
 """Writing every user's list and all vectors as Parquet."""
 
+import gc
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,26 +36,44 @@ _LIST_SCHEMA = pa.schema(
 
 
 class _Content(NamedTuple):
-    """Of one file."""
+    """What one model has for one file."""
 
     schema: pa.Schema
     batches: Iterator[pa.RecordBatch]
 
 
+_Models = Sequence[Callable[[], dict[str, _Content]]]
+
+
 def export(
     queries: Queries, folder: Path, n: int, advance: Callable[[int], None] = lambda users: None
 ) -> dict[str, int]:
-    """Returns each file's number of rows.
+    """Returns each file's number of rows."""
+    return _export([lambda: _contents(queries, n, advance)], folder, n)
 
-    The files get their names once all are whole. The lists go first and come back last, so where
-    they are, the vectors beside them are of the same export.
+
+def export_shards(
+    shards: Sequence[Callable[[], Queries]], folder: Path, n: int, advance: Callable[[int], None]
+) -> dict[str, int]:
+    """Into the same files. Each shard is loaded when its turn comes, and then let go."""
+
+    def contents(number: int) -> dict[str, _Content]:
+        own = _contents(shards[number](), n, advance)
+        return own | {name: _of_shard(own[name], number) for name in VECTORS.values()}
+
+    return _export([partial(contents, number) for number in range(len(shards))], folder, n)
+
+
+def _export(models: _Models, folder: Path, n: int) -> dict[str, int]:
+    """The files get their names once all are whole.
+
+    The lists go first and come back last, so where they are, the vectors beside them are of the
+    same export.
     """
     if n < 1:
         raise DriftrecError("n must be at least 1.")
-    contents = {name: _vectors(queries, side) for side, name in VECTORS.items()}
-    contents[LISTS] = _Content(_LIST_SCHEMA, _lists(queries, n, advance))
     # Readers of a folder of Parquet files pass over names that start with a dot.
-    partial = {name: folder / f".{name}.partial" for name in contents}
+    unfinished = {name: folder / f".{name}.partial" for name in (*VECTORS.values(), LISTS)}
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / ".export.lock").acquire(blocking=False)
@@ -60,27 +81,55 @@ def export(
         raise DriftrecError(f"Another export is writing to {folder}.") from None
     with lock:
         try:
-            rows = {name: _write(partial[name], contents[name]) for name in contents}
-            for name in reversed(contents):
+            rows = _write(models, unfinished)
+            for name in reversed(unfinished):
                 (folder / name).unlink(missing_ok=True)
-            for name in contents:
-                partial[name].replace(folder / name)
+            for name, path in unfinished.items():
+                path.replace(folder / name)
         finally:
-            for path in partial.values():
+            for path in unfinished.values():
                 path.unlink(missing_ok=True)
     return rows
 
 
-def _write(path: Path, content: _Content) -> int:
-    rows = 0
+def _write(models: _Models, paths: dict[str, Path]) -> dict[str, int]:
+    rows = dict.fromkeys(paths, 0)
+    writers: dict[str, pq.ParquetWriter] = {}
+    with ExitStack() as stack:
+        for contents in models:
+            for name, (schema, batches) in contents().items():
+                if name not in writers:
+                    writers[name] = stack.enter_context(_writing(paths[name], schema))
+                for batch in batches:
+                    writers[name].write_batch(batch)
+                    rows[name] += len(batch)
+            gc.collect()  # before the next shard is loaded
+    return rows
+
+
+@contextmanager
+def _writing(path: Path, schema: pa.Schema) -> Iterator[pq.ParquetWriter]:
     with path.open("wb") as file:
-        with pq.ParquetWriter(file, content.schema, compression="zstd") as writer:
-            for batch in content.batches:
-                writer.write_batch(batch)
-                rows += len(batch)
+        with pq.ParquetWriter(file, schema, compression="zstd") as writer:
+            yield writer
         file.flush()
         os.fsync(file.fileno())
-    return rows
+
+
+def _contents(queries: Queries, n: int, advance: Callable[[int], None]) -> dict[str, _Content]:
+    vectors = {name: _vectors(queries, side) for side, name in VECTORS.items()}
+    return vectors | {LISTS: _Content(_LIST_SCHEMA, _lists(queries, n, advance))}
+
+
+def _of_shard(vectors: _Content, number: int) -> _Content:
+    """Each shard's vectors have a space of their own, and may have another size."""
+    ids = vectors.schema.field(0)
+    schema = pa.schema([ids, ("vector", pa.list_(pa.float32())), ("shard", pa.int32())])
+
+    def tagged(batch: pa.RecordBatch) -> pa.RecordBatch:
+        return batch.append_column("shard", pa.repeat(number, len(batch))).cast(schema)
+
+    return _Content(schema, map(tagged, vectors.batches))
 
 
 def _vectors(queries: Queries, side: Side) -> _Content:

@@ -37,8 +37,8 @@ def _probes(service: Service) -> APIRouter:
     async def ready() -> Response:
         """Whether there is a model to answer from, even if the store or the trainer is away."""
         if service.replica.ready:
-            return PlainTextResponse("ready\n")
-        return PlainTextResponse("no model yet\n", 503)
+            return PlainTextResponse("ready\n", headers=service.probe_headers)
+        return PlainTextResponse("no model yet\n", 503, service.probe_headers)
 
     @router.get("/metrics")
     async def metrics() -> Response:
@@ -59,12 +59,14 @@ async def _explain(request: Request, error: Exception) -> Response:
     return Response(body, status, media_type="application/json")
 
 
-def make_app(service: Service, access: Access, startup: Startup) -> Middleware:
+def make_app(service: Service, access: Access, startup: Startup, *more: APIRouter) -> Middleware:
     # FastAPI's own documentation pages load their scripts from a CDN.
     app = FastAPI(title="driftrec", version=version("driftrec"), docs_url=None, redoc_url=None)
     app.include_router(read_routes(service), responses=_PROBLEMS)
     app.include_router(finding_routes(service.replica), responses=_PROBLEMS)
     app.include_router(write_routes(service.writer), responses=_PROBLEMS)
+    for router in more:
+        app.include_router(router, responses=_PROBLEMS)
     app.include_router(_probes(service))
     app.include_router(page_routes(startup))
     for kind in (DriftrecError, RequestValidationError):

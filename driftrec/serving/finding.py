@@ -10,7 +10,7 @@ from driftrec.queries.answers import Item
 from driftrec.queries.finding import Category, Finder
 from driftrec.serving.parsing import StrictRoute
 from driftrec.serving.reads import encode
-from driftrec.serving.replica import Replica
+from driftrec.serving.replica import Answering
 from driftrec.serving.schemas import Length
 
 _Text = Annotated[
@@ -32,7 +32,7 @@ class Categories:
     categories: list[Category]
 
 
-def finding_routes(replica: Replica) -> APIRouter:
+def finding_routes(replica: Answering) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["read"], route_class=StrictRoute)
     finder = Finder(replica.ask)
 

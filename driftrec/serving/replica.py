@@ -3,17 +3,37 @@
 import logging
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from driftrec.errors import DriftrecError, UnavailableError
 from driftrec.queries.queries import Queries
 from driftrec.state.root import Offsets, StateFollower
 from driftrec.store.blobs import Blobs
-from driftrec.store.format import Manifest
+from driftrec.store.format import Manifest, ShardedError
 
 _LOG = logging.getLogger(__name__)
 _POLL_SECONDS = 0.02
 _RETRY_SECONDS = 0.5
+
+
+class Answering(Protocol):
+    """A replica, or several of which any may answer."""
+
+    @property
+    def ready(self) -> bool: ...
+
+    @property
+    def trouble(self) -> str | None: ...
+
+    @property
+    def manifest(self) -> Manifest | None: ...
+
+    @property
+    def offsets(self) -> Offsets | None: ...
+
+    def ask[Answer](
+        self, question: Callable[..., Answer], *arguments: Any, **named: Any
+    ) -> Answer: ...
 
 
 class Replica:
@@ -25,6 +45,8 @@ class Replica:
     def __init__(self, blobs: Blobs) -> None:
         self.trouble: str | None = None
         """Why the store cannot be followed, while that is so."""
+        self.has_looked = False
+        """Whether its first load is over, whatever came of it."""
         self._blobs = blobs
         self._lock = threading.Lock()
         self._follower = self._new_follower()
@@ -55,6 +77,8 @@ class Replica:
         while not stop.is_set():
             try:
                 self._follower.poll()
+            except ShardedError:
+                pass  # the server is about to notice
             except DriftrecError as error:
                 self._note(str(error))
             except Exception as error:
@@ -68,6 +92,7 @@ class Replica:
                 if not self.ready and not is_announced:
                     _LOG.info("There is no state in %s yet. Waiting.", self._blobs.location)
                 is_announced = True
+            self.has_looked = True
             stop.wait(_RETRY_SECONDS if self.trouble else _POLL_SECONDS)
 
     def _new_follower(self) -> StateFollower:

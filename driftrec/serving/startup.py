@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from numba.core.event import Event, Listener, install_listener
 
-from driftrec.serving.replica import Replica
+from driftrec.serving.replica import Answering
 
 _POLL_SECONDS = 0.05
 
@@ -32,7 +32,7 @@ class Startup(Listener):  # type: ignore[misc]
     def progress(self) -> Progress:
         return Progress(time.monotonic() - self._began, self._compiled)
 
-    def watch(self, replica: Replica, stop: threading.Event) -> None:
+    def watch(self, replica: Answering, stop: threading.Event) -> None:
         with install_listener("numba:compile", self):
             while not replica.ready:
                 if stop.wait(_POLL_SECONDS):

@@ -8,9 +8,11 @@ from driftrec.errors import DriftrecError, UnavailableError
 from driftrec.events.batch import Batch
 from driftrec.events.validity import refuse_faults
 from driftrec.kafka.cluster import Cluster
+from driftrec.kafka.ends import Ends
+from driftrec.kafka.topics import control_topic
 from driftrec.producers.control import ControlWriter
-from driftrec.serving.replica import Replica
-from driftrec.store.format import Manifest
+from driftrec.serving.replica import Answering
+from driftrec.store.format import Layout, Manifest
 
 _LOG = logging.getLogger(__name__)
 _POLL_SECONDS = 1.0
@@ -18,7 +20,7 @@ _RETRY_SECONDS = 0.2
 _WAIT_FOR_TOPIC = 3.0
 
 
-def check_topic(manifest: Manifest | None, topic: str) -> None:
+def check_topic(manifest: Manifest | Layout | None, topic: str) -> None:
     if manifest and manifest.topic != topic:
         raise DriftrecError(
             f"The state has learned from topic {manifest.topic}, so writes for {topic} would "
@@ -32,9 +34,11 @@ class KafkaWriter:
     Reads never wait for it, so they go on while Kafka is away.
     """
 
-    def __init__(self, cluster: Cluster, topic: str, replica: Replica) -> None:
+    def __init__(self, cluster: Cluster, topic: str, replica: Answering) -> None:
         self.lag: int | None = None
         """Messages that the replica's model has not learned. None if that is not known."""
+        self.ends: dict[str, Ends] = {}
+        """Where the topics ended when that was measured."""
         self.trouble: str | None = None
         self._cluster = cluster
         self._topic = topic
@@ -61,6 +65,7 @@ class KafkaWriter:
                 if not self.trouble:
                     _LOG.warning("%s Trying again.", error)
                 self.lag = None
+                self.ends = {}
                 self.trouble = str(error)
             stop.wait(_POLL_SECONDS if self._writer else _RETRY_SECONDS)
 
@@ -72,6 +77,6 @@ class KafkaWriter:
             self._connected.set()
 
     def _measure_lag(self) -> int | None:
-        ends = read_ends(self._cluster, self._topic)
+        self.ends = read_ends(self._cluster, (self._topic, control_topic(self._topic)))
         offsets = self._replica.offsets
-        return lag_of(offsets.topics, ends) if offsets else None
+        return lag_of(offsets.topics, self.ends) if offsets else None

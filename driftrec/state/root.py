@@ -1,6 +1,7 @@
 """The object that a checkpoint holds, and the ways to read it from a store."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,9 +13,10 @@ from driftrec.state.compatibility import resumed_settings, stored_settings
 from driftrec.state.history import History
 from driftrec.state.migrations import Migrator
 from driftrec.store.blobs import Blobs
-from driftrec.store.format import Manifest
+from driftrec.store.format import LAYOUT, Manifest, pack
 from driftrec.store.loading import Follower, read_manifest
 from driftrec.store.saving import Saver
+from driftrec.store.shards import read_layout, shard_stores
 from driftrec.tables.stored import Stateful, stored
 
 
@@ -27,6 +29,10 @@ class Position(NamedTuple):
 
     offset: int
     skip: int = 0
+
+
+UNREAD = Position(-1)
+"""That of a partition which a shard leaves to the others."""
 
 
 @dataclass
@@ -117,15 +123,27 @@ def load_newest(
 
 def copy_state(source: Blobs, target: Blobs) -> int:
     """Returns the number of events in the copy."""
+    if layout := read_layout(source):
+        with _writing_anew(target):
+            shards = shard_stores(source, layout), shard_stores(target, layout)
+            events = sum(map(copy_state, *shards))
+            target.put(LAYOUT, pack(layout))
+        return events
     manifest, state = load_newest(source, announce=False)
+    copy = Manifest(topic=manifest.topic, settings=stored_settings(manifest), shard=manifest.shard)
+    with _writing_anew(target):
+        Saver(target, state, copy).save()
+    return state.loop.counts.events - state.loop.logins.repeated
+
+
+@contextmanager
+def _writing_anew(target: Blobs) -> Iterator[None]:
     taken = DriftrecError(f"{target.location} already holds a state, which is left as it is.")
     if not target.acquire():
         raise taken
     try:
-        if read_manifest(target):
+        if read_layout(target) or read_manifest(target):
             raise taken
-        copy = Manifest(topic=manifest.topic, settings=stored_settings(manifest))
-        Saver(target, state, copy).save()
+        yield
     finally:
         target.release()
-    return state.loop.counts.events

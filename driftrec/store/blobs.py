@@ -19,6 +19,9 @@ class Blobs(Protocol):
     location: str
     """For messages: without any password."""
 
+    def within(self, name: str) -> "Blobs":
+        """Another place inside this one, with a writer of its own."""
+
     def acquire(self) -> bool:
         """Become the writer, unless another process is."""
 

@@ -21,6 +21,7 @@ from driftrec.store.schema import IncompatibleError, Schema
 
 VERSION = 2
 MANIFESTS = ("manifest", "manifest-copy")
+LAYOUT = "shards"
 
 _UPDATE = "update-"
 _MAGIC = b"DRIFTREC"
@@ -33,6 +34,30 @@ class DamagedError(DriftrecError):
 
 class MissingError(DamagedError):
     """A blob is not there."""
+
+
+class ShardedError(DriftrecError):
+    """A store holds shards where one state was expected."""
+
+
+class Layout(msgspec.Struct, frozen=True):
+    """The only blob of a sharded state's own store."""
+
+    topic: str
+    count: int
+    id: str
+    """Random. It tells this state's shards from those of another state of the same topic."""
+
+
+class Shard(msgspec.Struct, frozen=True):
+    """Which shard a state is, and what the others need to know of it."""
+
+    number: int
+    count: int
+    mixed: dict[int, int] = {}
+    """Those of its partitions that have other shards' events, each with the offset of the first."""
+    offsets: dict[str, list[int]] = {}
+    """How far it has read each topic's partitions. -1 is one that it does not read."""
 
 
 class Chain(NamedTuple):
@@ -61,6 +86,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     erasures: list[tuple[int, int]] = []
     """Tombstones of the users who may still be found in stored pieces."""
     erasing_since: float | None = None
+    shard: Shard | None = None
 
     @property
     def last(self) -> int:
@@ -114,7 +140,7 @@ def piece_of(name: str) -> int | None:
     return int(piece) if piece.isdigit() else None
 
 
-def pack(content: Manifest | Chunk | UpdateChunk) -> bytes:
+def pack(content: Manifest | Chunk | UpdateChunk | Layout) -> bytes:
     blob = bytearray(_HEADER.size)
     msgspec.msgpack.Encoder().encode_into(content, blob, _HEADER.size)
     _HEADER.pack_into(blob, 0, _MAGIC, VERSION, zlib.crc32(memoryview(blob)[_HEADER.size :]))

@@ -33,6 +33,9 @@ class DirectoryBlobs:
         self._lock = FileLock(directory / "driftrec.lock", blocking=False, thread_local=False)
         self._locked: os.stat_result | None = None
 
+    def within(self, name: str) -> "DirectoryBlobs":
+        return DirectoryBlobs(self._directory / name)
+
     def acquire(self) -> bool:
         with self._explained():
             self._directory.mkdir(0o700, parents=True, exist_ok=True)

@@ -5,11 +5,12 @@ may take over. `owner` does not, and is checked inside every write: so a writer 
 cannot write once it has a successor, and one that merely lost its connection can go on.
 """
 
+import copy
 import secrets
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from urllib.parse import quote, urlsplit
+from urllib.parse import SplitResult, quote, urlsplit
 
 import redis
 from redis.backoff import NoBackoff
@@ -62,9 +63,19 @@ class RedisBlobs:
                 "--state is neither a directory nor a valid Redis URL, such as "
                 "redis://:PASSWORD@HOST:6379/0. Percent-encode the password."
             ) from None
-        self.location = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
-        self._prefix = f"driftrec:{{{quote(parts.fragment or 'default')}}}:"
         self._lease_seconds = lease_seconds
+        self._settle_at(parts._replace(netloc=parts.netloc.rpartition("@")[2], query=""))
+
+    def within(self, name: str) -> "RedisBlobs":
+        inner = copy.copy(self)  # so that it shares the connections
+        inner._settle_at(self._place._replace(fragment=f"{self._name}/{name}"))
+        return inner
+
+    def _settle_at(self, place: SplitResult) -> None:
+        self.location = place.geturl()
+        self._place = place
+        self._name = place.fragment or "default"
+        self._prefix = f"driftrec:{{{quote(self._name)}}}:"
         self._token = secrets.token_hex(16)
         self._released = threading.Event()
         self._released.set()

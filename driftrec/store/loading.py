@@ -10,12 +10,15 @@ from msgspec.structs import replace
 
 from driftrec.store.blobs import Blobs
 from driftrec.store.format import (
+    LAYOUT,
     MANIFESTS,
     VERSION,
     Chain,
     Chunk,
     DamagedError,
+    Layout,
     Manifest,
+    ShardedError,
     is_update,
     piece_of,
     read,
@@ -36,8 +39,15 @@ def read_manifest(blobs: Blobs) -> Manifest | None:
     """None if nothing has been saved here yet."""
     with suppress(DamagedError):
         return read(blobs, MANIFESTS[0], Manifest)
+    names = blobs.names()
+    if LAYOUT in names:
+        count = read(blobs, LAYOUT, Layout).count
+        raise ShardedError(
+            f"{blobs.location} has {count} shards. Train it with --shards {count}, or read one of "
+            f"them, such as {blobs.within('shard-0').location}."
+        )
     # Only a first checkpoint can have been cut off before there was a manifest.
-    if all(piece_of(name) == 1 or is_update(name) for name in blobs.names()):
+    if all(piece_of(name) == 1 or is_update(name) for name in names):
         return None
     faults = []
     for name in MANIFESTS:

@@ -227,12 +227,16 @@ class IdTable(Stateful):
 
     def release(self, rows: Array) -> None:
         """Forget the ids that have these rows, and wipe their text. No row may be named twice."""
+        self._counts.free_row_plus_one = self._remove(rows, self._counts.free_row_plus_one)
+
+    def retire(self, rows: Array) -> None:
+        """As `release`, but no new id gets these rows until they are freed."""
+        self._remove(rows, 0)
+
+    def _remove(self, rows: Array, free_row_plus_one: int) -> int:
         *_, keys = _keyed(self.text(rows), self._multiplier[0])
-        counts = self._counts
-        counts.free_row_plus_one = id_slots.release(
-            self._table(), rows.astype(int), keys, counts.free_row_plus_one
-        )
-        counts.ids -= len(rows)
+        self._counts.ids -= len(rows)
+        return id_slots.release(self._table(), rows.astype(int), keys, free_row_plus_one)
 
     def free(self, retired: Array) -> None:
         """Let new ids have these retired rows."""

@@ -10,8 +10,9 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from driftrec.errors import DriftrecError
 from driftrec.events.batch import make_batch
 from driftrec.events.wire import arrow
+from driftrec.events.wire.arrow import arrow_messages
 from driftrec.producers import pacing
-from driftrec.producers.replay import Replayer, arrow_messages
+from driftrec.producers.replay import Replayer
 from infra.services.commands import eventually
 from tests.support.topics import failure, messages_of, random_batch
 

@@ -1,6 +1,7 @@
 """A mini-batch as a message: one uncompressed Arrow IPC stream."""
 
 import struct
+from collections.abc import Iterator
 
 import pyarrow as pa
 
@@ -18,6 +19,9 @@ MAGIC = b"\xff\xff\xff\xff"
 """How every Arrow stream starts, and no JSON or Avro message does."""
 
 MAX_EVENTS = 2**20
+BATCH_SIZE = 16_384
+_MOST_BYTES = 900_000
+"""Brokers refuse a message over 1 MB by default."""
 
 _FORMAT_KEY = b"driftrec.format"
 _COLUMNS = {field.name: field.type for field in SCHEMA if field.name != "arrived_by"}
@@ -41,6 +45,16 @@ def encode(batch: Batch) -> bytes:
     with pa.ipc.new_stream(sink, batch.schema.with_metadata({_FORMAT_KEY: version})) as writer:
         writer.write_batch(batch)
     return sink.getvalue().to_pybytes()
+
+
+def arrow_messages(batch: Batch, batch_size: int = BATCH_SIZE) -> Iterator[bytes]:
+    for start in range(0, len(batch), batch_size):
+        part = batch[start : start + batch_size]
+        message = encode(part)
+        if len(message) <= _MOST_BYTES or len(part) == 1:
+            yield message
+        else:
+            yield from arrow_messages(part, -(-len(part) // (1 + len(message) // _MOST_BYTES)))
 
 
 def decode(message: bytes) -> Batch:

@@ -1,0 +1,1 @@
+"""Serving a sharded state. A server of a state without shards runs none of this."""
