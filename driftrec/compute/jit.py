@@ -75,6 +75,7 @@ def formula[Function: Callable[..., Any]](function: Function) -> Function:
 
 def routine[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark a function that only CPU kernels call, and that is too large to gain from inlining."""
-    register = overload(function, target="cpu", strict=False, jit_options=_FORMULA_OPTIONS)
+    options = _FORMULA_OPTIONS | {"forceinline": False}  # or it is inherited from the caller
+    register = overload(function, target="cpu", strict=False, jit_options=options)
     register(lambda *_, **__: function)
     return function
