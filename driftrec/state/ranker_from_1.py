@@ -15,6 +15,7 @@ from driftrec.models.ranking.history import CELL, CURRENT, ENTRY, LIKED
 from driftrec.models.ranking.seen import PAIR
 from driftrec.models.ranking.sources.trends import ITEM
 from driftrec.store.parts import Part, SomeRows, Value, bytes_of
+from driftrec.tables.sparse import BLANK
 
 _OLD = "loop.ranking."
 _NEW = "loop.ranking.ranker."
@@ -23,14 +24,20 @@ _MOVED = {
     "examples.seen.cells": "ranker.profiles.seen.cells",
     "examples.seen.free": "ranker.profiles.seen.free",
     "examples.pool": "ranker.examples.pool",
-    **{f"learner.{n}": f"ranker.embedding.{n}" for n in ("settings", "users", "items", "shared")},
+    **{f"learner.{n}": f"ranker.embedding.{n}" for n in ("settings", "items", "shared")},
     **{f"blocks.{n}": f"recall.blocks.{n}" for n in ("open", "closed", "kept")},
+}
+_USER_VECTORS = {
+    "learner.users": f"{_NEW}embedding.users",
+    "tuner.window.before.users": f"{_OLD}tuner.window.before.users",
 }
 _CONTEXT = 16
 _CELLS_PER_USER = _CONTEXT // CELL
 
-DROPPED = tuple(f"{_OLD}{name}" for name in ("hidden", "examples.*", "learner.*", "blocks.*"))
-ADDED = (f"{_NEW}*", f"{_OLD}recall.*")
+DROPPED = tuple(
+    f"{_OLD}{name}" for name in ("hidden", "examples.*", "learner.*", "blocks.*", *_USER_VECTORS)
+)
+ADDED = (f"{_NEW}*", f"{_OLD}recall.*", f"{_OLD}tuner.window.before.users.*")
 CHANGED = (f"{_OLD}progress", f"{_OLD}tuner.window.before.settings")
 
 
@@ -65,6 +72,14 @@ def _histories(contexts: SomeRows) -> Iterator[Part]:
     path = f"{_NEW}profiles.histories"
     yield SomeRows(f"{path}.cells", (cell_count, CELL), contexts.replace, cells, bytes_of(entries))
     yield Value(f"{path}.free", np.array([0] * 32 + [cell_count], np.int64).tobytes())
+
+
+def _user_vectors(vectors: SomeRows, path: str) -> Iterator[SomeRows]:
+    """Every user keeps theirs, in the order of their rows."""
+    places = (np.r_[vectors.decoded(np.dtype(np.float32))[0]] + BLANK + 1).astype("<u4")
+    users, width = vectors.shape
+    yield replace(vectors, path=f"{path}.places", shape=(users,), data=bytes_of(places))
+    yield replace(vectors, path=f"{path}.held", shape=(users + 1, width), index=places.tobytes())
 
 
 def _embedding_settings(part: Value) -> Value:
@@ -111,6 +126,8 @@ class RankerFrom1:
     def _derived_rows(self, name: str, part: SomeRows) -> Iterator[Part]:
         if name == "examples.contexts":
             yield from _histories(part)
+        elif name in _USER_VECTORS:
+            yield from _user_vectors(part, _USER_VECTORS[name])
         elif name == "examples.seen.cells":
             is_filled = part.decoded(np.dtype(np.int32))[1] > 0
             pairs = np.zeros(is_filled.shape, PAIR)

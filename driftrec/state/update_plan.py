@@ -18,11 +18,13 @@ UNREAD = (
     "loop.prefix.spans",
     "loop.prefix.users",
     "loop.ranking.ranker.combiner.lists",
+    "loop.ranking.ranker.embedding.users.free*",
+    "loop.ranking.ranker.embedding.users.held",
     "loop.ranking.ranker.examples.*",
     "loop.rating.baseline.*",
     "loop.rating.history.*",
 )
-"""Only learning reads these."""
+"""Only learning reads these, or only a table that changes with checkpoints alone leads to them."""
 
 LAGGING = {
     "loop.*.member.learner.items": 200,
@@ -30,11 +32,11 @@ LAGGING = {
     "loop.*.member.learner.users": 0,
     "loop.ranking.ranker.combiner.layers": 8,
     "loop.ranking.ranker.embedding.items": 200,
-    "loop.ranking.ranker.embedding.users": 0,
+    "loop.ranking.ranker.embedding.users.places": 0,
 }
 """Weights, each with the bytes for an event that updates may spend on it.
 
-They hold no row numbers, and a row of zeros is that of an id not yet learned.
+They hold no rows of ids, and a row of zeros is that of an id not yet learned.
 """
 
 

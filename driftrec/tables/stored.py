@@ -59,9 +59,12 @@ class Stateful:
         """Called once stored attributes have been replaced or changed from outside."""
 
     def tables(self, per: Side | None) -> dict[str, Rows]:
-        """Its own tables that users or items index, or with None the others, by attribute."""
+        """Its own tables that users or items index, or with None the others, by attribute.
+
+        One of users may be `SparseRows`.
+        """
         named = {name: getattr(self, name) for name, d in self.DECLARED.items() if d.per == per}
-        return {name: value for name, value in named.items() if isinstance(value, Rows)}
+        return {name: value for name, value in named.items() if per or isinstance(value, Rows)}
 
     def forget(self, users: Array, items: Array) -> None:
         """Wipe these rows here and in every part, so that new ids can have them.

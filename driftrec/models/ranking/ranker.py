@@ -161,14 +161,12 @@ class Ranker(Stateful):
             elif done == end:
                 block = self.examples.take_block()
                 first = events.first + end - len(block)
-                settings = self.embedding.settings
                 users = np.full(len(block), last_users[end - 1])
                 items = np.full(len(block), last_items[end - 1])
                 counted = np.flatnonzero(block["user"] != VOID)
                 losses.append(learn_block(block, users, items, first)[counted])
                 loss_numbers.append(first + counted)
-                if self.embedding.settings is not settings:
-                    tables = tables._replace(embedding=self.embedding.model())
+                tables = tables._replace(embedding=self.embedding.model())
         self._settle()
         self.combiner.settle(has_learned=bool(sampled.any()))
         self.embedding.grow("user", int(last_users[-1]) + 1)
@@ -231,7 +229,7 @@ class Ranker(Stateful):
         self.profiles.histories.owners.grow(users)
         self.covisits.owners.grow(items)
         self.trends.items.grow(items)
-        self.embedding.users.reserve(users)
+        self.embedding.users.places.reserve(users)
         self.embedding.items.reserve(items)
 
     def _make_room(self, user: int) -> None:

@@ -3,7 +3,8 @@
     query = p[user] + Σ weight(age)·(q + c)[recent item]
     score = query·q[item] + bias[item] + log popularity[item]
 
-A user's row is a head and p. An item's row is a head, q and c.
+A user's row is a head and p, which is zero until they have a few items.
+An item's row is a head, q and c.
 """
 
 import math
@@ -17,6 +18,7 @@ from driftrec.compute.lanes import LANES, Lanes, if_positive, load, root, store,
 from driftrec.models.head import BIAS, COUNT, HEAD, ONE, ZERO
 from driftrec.models.ranking.embedding.examples import CONTEXT, NEGATIVES
 from driftrec.tables.rows import VOID
+from driftrec.tables.sparse import BLANK
 
 f32 = np.float32
 
@@ -37,6 +39,9 @@ ERA, FADED = range(2)
 _ERA_LENGTH = f32(16)
 _LEAST_POPULARITY = f32(-4)
 
+OWN_VECTOR_AFTER = 5
+"""Items in the context. Until then, those say all that a user's own vector would."""
+
 # Rows of `Model.scratch`.
 QUERY, _GRADIENT, _WEIGHTS, _ERRORS, _ENERGIES, _BIAS_ENERGIES, SCRATCH_ROWS = range(7)
 
@@ -51,6 +56,7 @@ class Model(NamedTuple):
 
     users: Array
     items: Array
+    user_places: Array
     clock: Array
     scratch: Array
     embedding_size: int
@@ -62,6 +68,13 @@ class Model(NamedTuple):
 @formula
 def _size(model: Model) -> int:
     return model.users.shape[1] - HEAD
+
+
+@formula
+def user_place(model: Model, user: int) -> np.uint32:
+    """The row of `model.users`. A replica may not have it yet."""
+    place = BLANK if user == VOID else model.user_places[np.uint32(user)]
+    return np.uint32(place if place < len(model.users) else BLANK)
 
 
 @formula
@@ -101,8 +114,9 @@ def make_query(lanes: Lanes, model: Model, user: int, context: Array) -> None:
         squares += weights[age] * weights[age]
         weight *= model.recency
     store(weights, 0, load(lanes, weights, 0) / f32(math.sqrt(squares)))
+    own = model.users[user_place(model, user)]
     for k in range(0, size, LANES):
-        part = lanes if user == VOID else load(lanes, model.users[np.uint32(user)], HEAD + k)
+        part = load(lanes, own, HEAD + k)
         for age in range(CONTEXT):
             if context[age] != VOID:
                 item = model.items[np.uint32(context[age])]
@@ -191,10 +205,17 @@ def _step(lanes: Lanes, model: Model, row: Array, column: int, step: f32, kept: 
 
 
 @formula
+def has_own_vector(context: Array) -> Any:
+    """Of one context, or of several by age."""
+    return context[OWN_VECTOR_AFTER - 1] != VOID
+
+
+@formula
 def _learn_query(lanes: Lanes, model: Model, user: Array, context: Array) -> None:
     energy, rate = _mean_square(lanes, model, model.scratch[_GRADIENT]), model.learning_rate
-    user[ENERGY] += energy - _FORGETTING * user[ENERGY]
-    _step(lanes, model, user, HEAD, rate / f32(math.sqrt(_FIRST_ENERGY + user[ENERGY])), ONE)
+    if has_own_vector(context):
+        user[ENERGY] += energy - _FORGETTING * user[ENERGY]
+        _step(lanes, model, user, HEAD, rate / f32(math.sqrt(_FIRST_ENERGY + user[ENERGY])), ONE)
     for age in range(CONTEXT):
         if context[age] != VOID:
             item, weight = model.items[np.uint32(context[age])], model.scratch[_WEIGHTS, age]
@@ -221,7 +242,8 @@ def _count(clock: Array, item: Array, fading: f32) -> None:
 @formula
 def learn_example(lanes: Lanes, model: Model, example: Any, number: int) -> f32:
     """One step of sampled softmax, after `make_query`. Returns the loss from before it."""
-    user, chosen = model.users[np.uint32(example.user)], model.items[np.uint32(example.items[0])]
+    user = model.users[user_place(model, example.user)]
+    chosen = model.items[np.uint32(example.items[0])]
     if chosen[COUNT] == 0:
         for k in range(model.embedding_size):
             chosen[HEAD + k] = (
@@ -231,5 +253,4 @@ def learn_example(lanes: Lanes, model: Model, example: Any, number: int) -> f32:
     _learn_items(lanes, model, example.items[:count])
     _learn_query(lanes, model, user, example.context)
     _count(model.clock, chosen, example.fading)
-    user[COUNT] += ONE
     return loss

@@ -17,11 +17,14 @@ from driftrec.models.ranking.embedding.formulas import (
     FADED,
     SCRATCH_ROWS,
     Model,
+    has_own_vector,
     learn_example,
     make_query,
+    user_place,
 )
 from driftrec.models.space import Range
 from driftrec.tables.rows import VOID, Rows
+from driftrec.tables.sparse import SparseRows
 from driftrec.tables.stored import stored
 
 _USUAL_SIZE = 64
@@ -49,8 +52,9 @@ def _sized(model: Model, size: int) -> Model:
 
 @formula
 def _fetch(model: Model, example: Any) -> None:
+    place = user_place(model, example.user)
     for column in range(0, model.users.shape[1], LANES):
-        prefetch(model.users, example.user * model.users.shape[1] + column)
+        prefetch(model.users, place * model.users.shape[1] + column)
         for item in example.items:
             prefetch(model.items, max(item, 0) * model.items.shape[1] + column)
 
@@ -73,7 +77,7 @@ def _walk(
         _fetch(model, examples[min(index + 1, len(examples) - 1)])
         make_query(lanes, model, example.user, example.context)
         losses[index] = learn_example(lanes, model, example, first + index)
-        users_changed[example.user] = True
+        users_changed[user_place(model, example.user)] |= has_own_vector(example.context)
         for items in (example.items[:], example.context[:]):
             for item in items:
                 items_changed[np.uint32(example.items[0] if item == VOID else item)] = True
@@ -97,7 +101,7 @@ def _learn(
 class Embedding(Learner[EmbeddingSettings]):
     """Vectors that say what each user chooses next. `learn` returns each example's loss."""
 
-    users: Rows = stored("users", per="user", columns=COLUMNS)
+    users: SparseRows = stored("users", per="user")  # type: ignore[assignment]
     items: Rows = stored("items", per="item", columns=COLUMNS)
     shared: Rows = stored("shared", columns={"era": ERA, "faded": FADED})
 
@@ -108,7 +112,7 @@ class Embedding(Learner[EmbeddingSettings]):
     def __init__(self, settings: EmbeddingSettings, key: int) -> None:
         super().__init__(settings, key)
         size = padded(settings.embedding_size)
-        self.users = Rows(np.float32, HEAD + size)
+        self.users = SparseRows(HEAD + size)
         self.items = Rows(np.float32, HEAD + 2 * size)
         self.shared = Rows(np.float32, LANES, size=1)
         self._scratch = Rows(np.float32, max(HEAD + size, 1 + NEGATIVES), size=SCRATCH_ROWS).values
@@ -121,8 +125,9 @@ class Embedding(Learner[EmbeddingSettings]):
         """For kernels, until the settings change or a table outgrows its room."""
         settings = self.settings
         return Model(
-            users=self.users.values,
+            users=self.users.held.values,
             items=self.items.values,
+            user_places=self.users.places.values,
             clock=self.shared.values[0],
             scratch=self._scratch,
             embedding_size=settings.embedding_size,
@@ -133,7 +138,8 @@ class Embedding(Learner[EmbeddingSettings]):
 
     def learn(self, events: Array, first: int) -> Array:
         losses = np.empty(len(events), np.float32)
-        _learn(self.model(), self.users.changed, self.items.changed, events, first, losses)
+        self.users.admit(events["user"][has_own_vector(events["context"].T)])
+        _learn(self.model(), self.users.held.changed, self.items.changed, events, first, losses)
         self.shared.changed[:] = True
         return losses
 

@@ -9,7 +9,14 @@ from driftrec.compute.jit import Array, formula, routine
 from driftrec.compute.lanes import LANES, Lanes, all_lanes, load, store
 from driftrec.models.head import BIAS, HEAD
 from driftrec.models.ranking.embedding.examples import CONTEXT
-from driftrec.models.ranking.embedding.formulas import QUERY, Model, dot, make_query, score
+from driftrec.models.ranking.embedding.formulas import (
+    QUERY,
+    Model,
+    dot,
+    make_query,
+    score,
+    user_place,
+)
 from driftrec.models.ranking.history import COUNTED, CURRENT
 from driftrec.models.ranking.shortlist import EMBEDDING, Shortlist, Subject
 from driftrec.tables.rows import VOID
@@ -106,6 +113,7 @@ def describe(model: Model, subject: Subject, best: f32, into: Shortlist) -> None
     queries = into.queries
     size = queries.shape[1]
     _make_queries(lanes, model, subject, queries)
+    user = model.users[user_place(model, subject.user), HEAD:]
     items = into.items[: into.size[0]]
     for index in range(len(items)):
         _fetch(model, items[min(index + _LOOK_AHEAD, len(items) - 1)])
@@ -120,6 +128,4 @@ def describe(model: Model, subject: Subject, best: f32, into: Shortlist) -> None
         features[FOLLOWS_ANY] = f32(0.3) * dot(lanes, size, queries[_ANY], item)
         features[_LIKE_LATELY] = f32(3) * dot(lanes, size, queries[_LATELY], item) / norm
         features[LIKE_EARLIER] = f32(3) * dot(lanes, size, queries[_EARLIER], item) / norm
-        if subject.user != VOID:
-            user = model.users[subject.user, HEAD:]
-            features[_USER_AFFINITY] = f32(0.5) * dot(lanes, size, user, item)
+        features[_USER_AFFINITY] = f32(0.5) * dot(lanes, size, user, item)
