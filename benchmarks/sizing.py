@@ -61,7 +61,7 @@ def _row(brokers: str, topic: str, users: int, kind: str) -> tuple:
         loop = load_newest(blobs)[1].loop
         loading = time.monotonic() - began
     tables = {each.path: each.value for each in leaves(loop) if isinstance(each.value, Rows)}
-    of_users = "users.", "ranking.ranker.profiles.", "ranking.ranker.embedding.users"
+    of_users = "users.", "ranking.ranker.profiles.", "ranking.ranker.embedding.users."
     user_bytes = sum(rows.used.nbytes for path, rows in tables.items() if path.startswith(of_users))
     return (
         *(f"{users:,}", f"{len(loop.items):,}", kind, round(user_bytes / users)),

@@ -71,8 +71,9 @@ def evaluate(
         opened = open_source(name, chosen, items=Path(items) if items else None)
         return run_through(opened, opened.catalogue, opened.rejected, name, chosen, outputs)
     outputs.check("", items)
-    catalogue = read_items(Path(items), chosen.columns.encoding).events if items else NO_EVENTS
-    events = to_batch(source, chosen.columns, Meanings(chosen.input.types))
+    columns = chosen.columns
+    catalogue = read_items(items, columns.encoding, columns.decimal).events if items else NO_EVENTS
+    events = to_batch(source, columns, Meanings(chosen.input.types))
     order = pc.sort_indices(events["timestamp"])  # stable, as for a file
     starts = range(0, len(order), _ROWS_AT_ONCE)
     batches = (events.take(order[start : start + _ROWS_AT_ONCE]) for start in starts)

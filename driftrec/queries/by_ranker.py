@@ -34,6 +34,19 @@ def continued(scores: Array, later: Array) -> Array:
     return np.concatenate([scores, later + np.float32(shift)])
 
 
+def _followed_by(first: Ordering, rest: Ordering) -> Ordering:
+    """`rest` is asked only for the places that `first` cannot fill."""
+
+    def best(n: int) -> tuple[Array, Array]:
+        rows, scores = first(n)
+        if len(rows) == n:
+            return rows, scores
+        later_rows, later_scores = rest(n - len(rows))
+        return np.concatenate([rows, later_rows]), continued(scores, later_scores)
+
+    return best
+
+
 class ByRanker(Scorer):
     """The scorer of a state that has a ranker."""
 
@@ -85,13 +98,12 @@ class ByRanker(Scorer):
         if request.repeats == "only":
             rows, scores = _bought_first(rules, rows, scores)
 
-        def best(n: int) -> tuple[Array, Array]:
-            if n <= len(rows) or request.candidates is not None:
-                return rows[:n], scores[:n]
-            rest, rest_scores = self._best_of_the_rest(rules, request.pool, n - len(rows))
-            return np.concatenate([rows, rest]), continued(scores, rest_scores)
+        def shortlisted(n: int) -> tuple[Array, Array]:
+            return rows[:n], scores[:n]
 
-        return best
+        if request.candidates is not None:
+            return shortlisted
+        return _followed_by(shortlisted, partial(self._best_of_the_rest, rules, request.pool))
 
     def causes(self, request: Request, rows: Array) -> list[Cause]:
         rules = self.rules(request)
@@ -106,17 +118,8 @@ class ByRanker(Scorer):
         if len(self._rows_for(request)) <= MOST_SCANNED:
             return scan(request)
         near = self._near(items, request)
-        best_near = scan(request._replace(candidates=near))
-
-        def best(n: int) -> tuple[Array, Array]:
-            rows, scores = best_near(n)
-            if len(rows) == n:
-                return rows, scores
-            far = request._replace(excluded=np.concatenate([request.excluded, near]))
-            rest, rest_scores = scan(far)(n - len(rows))
-            return np.concatenate([rows, rest]), continued(scores, rest_scores)
-
-        return best
+        far = request._replace(excluded=np.concatenate([request.excluded, near]))
+        return _followed_by(scan(request._replace(candidates=near)), lambda n: scan(far)(n))
 
     def causes_of_likeness(self, item: int, rows: Array) -> list[Cause]:
         if self._has_only_likes(item):

@@ -78,14 +78,14 @@ class Filters:
         """A flag for each link. Only read it, and only until the catalogue changes."""
         return self._result(read_where(where)).flags
 
-    def passing_entries(self, where: object) -> Array:
-        """The indices of the flags that `passing` sets, in rising order."""
+    def passing_entries(self, where: object) -> tuple[Array, Array]:
+        """The flags of `passing`, and the indices of those that are set, in rising order."""
         conditions = read_where(where)
         result = self._result(conditions)
         if result.indices is None:
             result.indices = np.flatnonzero(result.flags).astype(np.int32)
             self._results[conditions] = result  # so that it is weighed again
-        return result.indices
+        return result.flags, result.indices
 
     def groups(self, name: str, entries: Array) -> list[tuple[Hashable, ...]]:
         """For each of these links, the distinct values of an attribute, or its categories."""

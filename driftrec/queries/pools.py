@@ -58,7 +58,7 @@ class Pools:
         return self._pool(passing, np.flatnonzero(passing))
 
     def _cached(self, where: Any) -> Pool:
-        return self._pool(self.filters.passing(where), self.filters.passing_entries(where))
+        return self._pool(*self.filters.passing_entries(where))
 
     def _pool(self, passing: Array, links: Array) -> Pool:
         if passing[0] or len(links) > MOST_ROWS:

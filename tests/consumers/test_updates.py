@@ -91,7 +91,7 @@ def test_a_replica_lists_as_the_trainer_would_with_older_weights(tmp_path, task)
         followed.update(batch)
 
     assert loop.users.row_of("new-0") == erased_row
-    assert not loop.ranking or not loop.ranking.ranker.embedding.users.values[erased_row].any()
+    assert not loop.ranking or not loop.ranking.ranker.embedding.users.used[erased_row].any()
     if loop.ranking:
         newest = loop.ranking.ranker.embedding.items.used[-3000:]
         assert 1000 < np.count_nonzero(newest.any(axis=1)) < 1500, "a third of a row an event"

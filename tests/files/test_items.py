@@ -106,3 +106,15 @@ def test_evaluate_describes_the_items_and_counts_them_nowhere(events, monkeypatc
     assert len(out.read_text().splitlines()) == 4
     with pytest.raises(DriftrecError, match="is the catalogue"):
         evaluate(source, items=items, predictions=items)
+
+
+@pytest.mark.parametrize(("decimal", "price"), [("comma", 1.5), ("point", 1500)])
+def test_evaluate_reads_a_frames_catalogue_with_the_given_decimal_mark(
+    tmp_path, monkeypatch, decimal, price
+):
+    (items := tmp_path / "range.csv").write_text('item,title,price\n8,Lamp,"1,500"\n')
+    monkeypatch.setattr(run, "run_through", lambda batches, catalogue, *_: catalogue)
+    described = evaluate(
+        {"user": ["ann"], "item": ["8"]}, {"columns.decimal": decimal}, items=items
+    )
+    assert read_details(described["user"][0].as_py()).attributes == {"price": price}

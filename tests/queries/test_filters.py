@@ -106,7 +106,9 @@ def test_filters_agree_with_a_plain_version_as_the_catalogue_changes(steps, wher
                 for where in (wheres[index] for index in asked):
                     expected = [passes(fields, where) for fields in by_link]
                     assert each.passing(where).tolist() == expected
-                    assert each.passing_entries(where).tolist() == np.flatnonzero(expected).tolist()
+                    assert (
+                        each.passing_entries(where)[1].tolist() == np.flatnonzero(expected).tolist()
+                    )
                 for name in ("x", "categories"):
                     groups = [tuple(dict.fromkeys(as_list(f.get(name, [])))) for f in by_link]
                     assert each.groups(name, np.arange(len(by_link))) == groups
@@ -138,19 +140,19 @@ def shop():
     ],
 )
 def test_examples(shop, where, links):
-    assert Filters(shop).passing_entries(where).tolist() == links
+    assert Filters(shop).passing_entries(where)[1].tolist() == links
 
 
 def test_results_are_kept_within_their_bytes_and_outlast_a_small_change(shop, monkeypatch):
     warm_up_filters()
     monkeypatch.setattr(filters, "RESULT_BYTES", 50_000)
     kept = Filters(shop)
-    first = kept.passing_entries({"price": 40})
+    first = kept.passing_entries({"price": 40})[1]
     write(shop, [("sock", Details(attributes={"price": 5}))])
-    assert kept.passing_entries({"price": 40}) is first
+    assert kept.passing_entries({"price": 40})[1] is first
     for price in range(20):
         kept.passing({"price": price})
-    assert kept.passing_entries({"price": 40}) is not first
+    assert kept.passing_entries({"price": 40})[1] is not first
 
 
 class Asked(BaseModel):

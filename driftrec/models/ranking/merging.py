@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from driftrec.compute.jit import Array, formula, kernel, signed
-from driftrec.events.meaning import DISLIKE, INTENT, PURCHASE
+from driftrec.events.meaning import DISLIKE
 from driftrec.models.ranking import arena, history, seen
 from driftrec.models.ranking.arena import Runs
 from driftrec.models.ranking.history import COUNTED, CURRENT, DISLIKED, LIKED, RATED, REPEATED
+from driftrec.models.ranking.profiles import WANTS
 from driftrec.models.ranking.ranker import Ranker
 from driftrec.models.ranking.seen import Sets
 from driftrec.tables.rows import VOID
 
-_WANTS = 1 << INTENT | 1 << PURCHASE
 _NOWHERE = -1
 _NO_ITEMS = np.empty(0, np.int64)
 
@@ -131,7 +131,7 @@ def _combine_pairs(
     is_given = given_at >= own_at
     opinion = given.opinion if is_given else own.opinion
     stated_at = max(given_at, own_at)
-    wanted_at = _last_word(account if is_given else visitor, item, _WANTS, 0)
+    wanted_at = _last_word(account if is_given else visitor, item, WANTS, 0)
     is_taken_back = opinion < liked_from and wanted_at > stated_at
     own.opinion = np.float32(np.nan) if is_taken_back else opinion
     if own.likes == 0:

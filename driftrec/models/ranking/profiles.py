@@ -35,7 +35,7 @@ EVENT = np.dtype(
     align=True,
 )
 
-_WANTS = 1 << INTENT | 1 << PURCHASE
+WANTS = 1 << INTENT | 1 << PURCHASE
 _LONGEST_BURST = 32
 """Items that a user may go round and round without filling their history."""
 _TICK_BITS = 10
@@ -81,7 +81,7 @@ def tick_of(number: int) -> int:
 def _opinion_after(opinion: Any, event: Any, liked_from: Any) -> Any:
     if not math.isnan(event.opinion):
         return event.opinion
-    takes_it_back = (1 << event.action) & _WANTS
+    takes_it_back = (1 << event.action) & WANTS
     return np.float32(np.nan) if takes_it_back and opinion < liked_from else opinion
 
 
@@ -193,7 +193,7 @@ def record(profiles: ProfileTables, event: Any, number: int, liked_from: Any) ->
     is_liked = not pair.opinion < liked_from
     is_first_like = is_liked and pair.likes == 0
     is_second_like = is_liked and pair.likes == 1
-    is_first_want = is_liked and (1 << event.action) & _WANTS != 0 and not pair.actions & _WANTS
+    is_first_want = is_liked and (1 << event.action) & WANTS != 0 and not pair.actions & WANTS
     is_first_dislike = not is_liked and not pair.actions & (1 << DISLIKE)
     pair.actions |= 1 << (event.action if is_liked else DISLIKE)
     tick = tick_of(number)

@@ -65,6 +65,15 @@ def test_the_kernel_takes_the_plain_step(size):
     np.testing.assert_allclose(embedding.items.used[:, BIAS], items[:, BIAS], atol=2e-4)
 
 
+def test_only_users_with_more_than_five_items_take_a_vector():
+    loop = Loop(settings_with({"task": "ranking"}))
+    users = np.repeat(np.arange(4), [5, 6, 1, 30])
+    loop.process(unrated(users, np.arange(len(users))))
+    vectors = loop.ranking.ranker.embedding.users
+    assert vectors.used.any(axis=1).tolist() == [False, True, False, True]
+    assert vectors.held.size == 1 + 2
+
+
 def examples_of(users, items):
     """The loop after these events, and the examples that were made of them."""
     loop = Loop(settings_with({"task": "ranking", "ranking.embedding_size": 16}))

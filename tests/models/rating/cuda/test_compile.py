@@ -6,13 +6,12 @@ from types import SimpleNamespace
 import numba
 import pytest
 import torch
-from numba import cuda
 from numba.cuda.core import config
 
 from driftrec.models.rating.cuda import learner as on_gpu
-from driftrec.models.rating.cuda.device import Gpu, Simulator
+from driftrec.models.rating.cuda.device import Gpu, Simulator, compiled
 from driftrec.models.rating.cuda.shares import span_for
-from driftrec.models.rating.cuda.sweep import SIGNATURE, Design, make_sweep
+from driftrec.models.rating.cuda.sweep import SIGNATURE, Design
 from tests.support.learners import LATE, make_events, new_learner
 
 pytestmark = pytest.mark.skipif(
@@ -20,16 +19,38 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-@pytest.mark.parametrize(("kind", "size"), [("kalman", 128), ("sgd", 128), ("kalman", 1024)])
-def test_the_kernel_compiles_for_an_h100(kind, size, monkeypatch):
-    # numba-cuda asks for a device whenever it compiles a function that a kernel calls.
-    h100 = SimpleNamespace(compute_capability=(9, 0))
-    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: h100)
+def without_a_driver(monkeypatch, folder):
+    """Stand in for all that needs hardware: asking for the device, and loading the machine code."""
+    device = SimpleNamespace(compute_capability=(9, 0), id=0)
+    loaded = []
+
+    def load(cubin, *_):
+        loaded.append(cubin)
+        module = SimpleNamespace(initialized=True)
+        return SimpleNamespace(get_function=lambda _: SimpleNamespace(module=module))
+
+    context = SimpleNamespace(device=device, create_module_image=load)
+    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: device)
+    monkeypatch.setattr("numba.cuda.cudadrv.devices.get_context", lambda: context)
+    monkeypatch.setattr(config, "CACHE_DIR", str(folder))
+    return loaded
+
+
+@pytest.mark.parametrize(
+    ("kind", "size", "others"),
+    [("kalman", 128, [(7, 5), (8, 0), (12, 0)]), ("sgd", 128, []), ("kalman", 1024, [])],
+)
+def test_what_a_launch_compiles_links_for_each_gpu(kind, size, others, monkeypatch, tmp_path):
+    loaded = without_a_driver(monkeypatch, tmp_path)
     learner = new_learner(kind)
     span = span_for(size, Gpu.warp_size)
-    source = make_sweep(Design(learner.FORMULAS, learner.PLANES, learner.shared.size, span, 16))
-    ptx, _ = cuda.compile(source, SIGNATURE, device=False, abi="numba", cc=(9, 0))
+    design = Design(learner.FORMULAS, learner.PLANES, learner.shared.size, span, Gpu.warps)
+    (kernel,) = compiled.__wrapped__(design).overloads.values()
+    cubins = loaded + [kernel.library.get_cubin(capability) for capability in others]
+    assert len({bytes(cubin.code) for cubin in cubins}) == 1 + len(others)
+    assert all(bytes(cubin.code).startswith(b"\x7fELF") for cubin in cubins)
 
+    ptx = kernel.library.get_asm_str()
     assert ".target sm_90" in ptx
     assert "shfl.sync.bfly" in ptx and "ld.global.v4" in ptx
     # An exception would be a second way out, and a thread that took it would miss barriers.
