@@ -72,7 +72,8 @@ def evaluate(
         return run_through(opened, opened.catalogue, opened.rejected, name, chosen, outputs)
     outputs.check("", items)
     columns = chosen.columns
-    catalogue = read_items(items, columns.encoding, columns.decimal).events if items else NO_EVENTS
+    described = read_items(Path(items), columns.encoding, columns.decimal) if items else None
+    catalogue = described.events if described else NO_EVENTS
     events = to_batch(source, columns, Meanings(chosen.input.types))
     order = pc.sort_indices(events["timestamp"])  # stable, as for a file
     starts = range(0, len(order), _ROWS_AT_ONCE)

@@ -19,6 +19,9 @@ from driftrec.errors import DriftrecError
 from driftrec.models.rating.cuda import warp
 from driftrec.models.rating.cuda.sweep import SIGNATURE, Design, make_sweep
 
+# numba-cuda 0.30 reads this alias whenever it first compiles, and numpy 2.5 has dropped it.
+vars(np).setdefault("row_stack", np.vstack)
+
 Purpose = Literal["learning", "tuning"]
 
 
