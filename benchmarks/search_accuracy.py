@@ -14,7 +14,8 @@ from benchmarks import common
 from benchmarks.search_options import parser
 from benchmarks.search_peers import ALL_PAIRS, Ease, SurpriseSvdpp, climb, fit_mf, validation_loss
 from driftrec.search_offline.dataset import split_events
-from driftrec.search_offline.metrics import Metrics, final_evaluator
+from driftrec.search_offline.evaluators import final_evaluator
+from driftrec.search_offline.metrics import Metrics
 from driftrec.search_offline.search import run_search
 from driftrec.search_offline.settings import SearchSettings
 from driftrec.settings import load_settings

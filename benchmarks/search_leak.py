@@ -6,7 +6,8 @@ import pyarrow as pa
 from benchmarks import common
 from benchmarks.search_options import parser
 from driftrec.search_offline.dataset import split_events
-from driftrec.search_offline.metrics import Fusion, final_evaluator
+from driftrec.search_offline.evaluators import final_evaluator
+from driftrec.search_offline.metrics import Fusion
 from driftrec.search_offline.seed import restore
 from driftrec.search_offline.settings import SearchSettings
 from driftrec.search_offline.space import Space

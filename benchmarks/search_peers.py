@@ -10,7 +10,8 @@ import torch
 
 from driftrec.models.neural.architecture import NAMED_MODELS
 from driftrec.search_offline.dataset import Split
-from driftrec.search_offline.metrics import Fusion, Scorer, loss_of, validation_evaluator
+from driftrec.search_offline.evaluators import validation_evaluator
+from driftrec.search_offline.metrics import Fusion, Scorer, loss_of
 from driftrec.search_offline.seed import restore
 from driftrec.search_offline.settings import SearchSettings
 from driftrec.search_offline.space import Candidate

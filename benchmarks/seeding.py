@@ -1,75 +1,100 @@
-"""Seed on the first 30% of a data set and score the rest, beside a cold start and streaming."""
+"""Seed on the first 30% of a data set and score the rest, beside streaming that 30% first."""
 
 import argparse
 import time
 from contextlib import closing
 from pathlib import Path
+from statistics import mean
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import pyarrow as pa
+import torch
 
-from benchmarks.common import events, print_table
+from benchmarks.common import REAL_DATA, events, print_table
+from benchmarks.logs import LOGS, load_log
+from driftrec.events.batch import NO_EVENTS, Batch, joined
 from driftrec.loop.prequential import Loop
 from driftrec.loop.report import make_report
 from driftrec.loop.warm_up import warm_up
 from driftrec.search_offline.search import run_search
-from driftrec.seeding import new_loop
+from driftrec.search_offline.seed import load_seed
+from driftrec.seeding import warm_start
 from driftrec.settings import Settings, load_settings
 
 SHARE = 0.3
 
 
-def feed(loop: Loop, table: pa.Table) -> None:
-    for batch in table.to_batches():
-        loop.process(batch)
+class Run(NamedTuple):
+    """How a loop did on the last 70%."""
+
+    figure: float
+    """RMSE, or NDCG@20."""
+    speed: float
+    """Events per CPU second."""
 
 
-def measure(settings: Settings, unscored: pa.Table, scored: pa.Table) -> list[object]:
-    with closing(new_loop(settings)) as loop:
-        feed(loop, unscored)
+def parser(description: str | None) -> argparse.ArgumentParser:
+    torch.set_num_threads(1)
+    arguments = argparse.ArgumentParser(description=description)
+    arguments.add_argument("data", nargs="?", default="ml-1m", choices={*REAL_DATA, *LOGS})
+    arguments.add_argument("--task", choices=["rating", "ranking"], default="rating")
+    arguments.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    arguments.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    return arguments
+
+
+def parts_of(given: argparse.Namespace) -> tuple[Batch, Batch]:
+    table = events(given.data) if given.data in REAL_DATA else load_log(given.data).events
+    stream = joined(table.to_batches())
+    cut = round(SHARE * len(stream))
+    return stream[:cut], stream[cut:]
+
+
+def settings_of(given: argparse.Namespace, random_seed: int) -> Settings:
+    defaults = {"task": given.task, "search.task": given.task, "random_seed": random_seed}
+    return load_settings(None, given.set, defaults=defaults)
+
+
+def score(loop: Loop, rest: Batch, unscored: Batch = NO_EVENTS) -> Run:
+    with closing(loop):
+        loop.process(unscored)
         loop.clear_scores()
-        before, started = loop.counts.events, time.process_time()
-        feed(loop, scored)
+        before = loop.counts.events
+        started = time.process_time()
+        for batch in pa.table(rest).to_batches(2**16):
+            loop.process(batch)
         report = make_report(loop, time.process_time() - started, before)
-    assert report.events - before == len(scored)
-    figures = [report.rmse, report.mae] if loop.rating else [report.recall_at_20, report.ndcg_at_20]
-    network = ""
-    if seed := report.seed:
-        fate = f"retired at {seed.retired_at:,}" if seed.retired_at else f"weight {seed.weight}"
-        network = f"{seed.architecture}, {fate}"
-    return [*figures, f"{report.events_per_second:,.0f}", network]
+    assert report.events - before == len(rest)
+    return Run(report.rmse if loop.rating else report.ndcg_at_20, report.events_per_second)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", nargs="?", default="ml-1m")
-    parser.add_argument("--task", choices=["rating", "ranking"], default="rating")
-    parser.add_argument("--trials", type=int, default=20)
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    parser.add_argument("--out", type=Path, help="Keep the search here, and use it again.")
-    given = parser.parse_args()
+    arguments = parser(__doc__)
+    arguments.add_argument("--out", type=Path, help="Keep the searches here, and use them again.")
+    given = arguments.parse_args()
+    start, rest = parts_of(given)
+    plain = []
+    seeded = []
+    for random_seed in given.seeds:
+        settings = settings_of(given, random_seed)
+        with TemporaryDirectory() as scratch:
+            folder = (given.out or Path(scratch)) / f"{given.data}-{given.task}-{random_seed}"
+            run_search([start], folder, settings.search, random_seed)
+            seed = load_seed(folder)
+        warm_up(settings)
+        plain.append(score(Loop(settings), rest, unscored=start))
+        loop = warm_start(seed, settings)
+        seeded.append(score(loop, rest))
+        print(f"{seed.winners[0].candidate}: {plain[-1]} becomes {seeded[-1]}")
+        print(loop.prefix.comparison, flush=True)
 
-    table = events(given.data)
-    cut = round(SHARE * len(table))
-    start, rest, nothing = table[:cut], table[cut:], table[:0]
-    defaults = {"task": given.task, "search.task": given.task, "search.trials": given.trials}
-    defaults |= {"search.named_every": 0, "ranking.score_every": 1}
-    plain = load_settings(None, given.set, defaults=defaults)
-    with TemporaryDirectory() as scratch:
-        folder = given.out or Path(scratch)
-        run_search(start.to_batches(), folder, plain.search, plain.random_seed)
-        seeded = load_settings(None, given.set, {"seeding.folder": folder}, defaults)
-        warm_up(plain)
-        ways = {
-            "cold": (plain, nothing),
-            "streamed first": (plain, start),
-            "seeded": (seeded, nothing),
-        }
-        metrics = ["RMSE", "MAE"] if given.task == "rating" else ["Recall@20", "NDCG@20"]
-        print_table(
-            [given.data, *metrics, "events per CPU second", "network"],
-            ([name, *measure(*way, rest)] for name, way in ways.items()),
-        )
+    without, own = (Run(*map(mean, zip(*runs, strict=True))) for runs in (plain, seeded))
+    change = f"{own.figure / without.figure - 1:+.2%}"
+    print_table(
+        ["data", "streamed first", "seeded", "change", "relative speed"],
+        [[given.data, without.figure, own.figure, change, f"{own.speed / without.speed:.2f}"]],
+    )
 
 
 if __name__ == "__main__":

@@ -8,17 +8,23 @@ import numpy as np
 from driftrec.compute.jit import Array
 from driftrec.errors import needs_extra
 from driftrec.events.arrays import keep
-from driftrec.events.batch import Batch, joined, with_column
+from driftrec.events.batch import Batch, joined, numbers, with_column
 from driftrec.loop.prequential import Loop
+from driftrec.loop.seeded.comparison import Comparison, Metric
 from driftrec.loop.seeded.prefix import digest_of, entries_of
 from driftrec.loop.seeded.settings import Origin
 from driftrec.loop.settings import LoopSettings
+from driftrec.models.neural.architecture import LONG_MEMORY, RECENT_MEMORY
+from driftrec.models.ranking.ranks import LIST_LENGTH
 
 if TYPE_CHECKING:
     from driftrec.search_offline.seed import Seed
 
 _LOG = logging.getLogger(__name__)
 _AT_ONCE = 2**18
+_MOST_COMPARED = 2**15
+_MOST_LISTS = 2**16
+"""The combiner learns from each of this many held-out events, which a stream could not afford."""
 
 
 def new_loop(settings: LoopSettings) -> Loop:
@@ -29,31 +35,108 @@ def new_loop(settings: LoopSettings) -> Loop:
         from driftrec.search_offline.seed import load_seed
     seed = load_seed(folder)
     _LOG.info("Seeding with %s events from %s.", f"{len(seed.events):,}", folder)
-    return warm_start(seed, settings)
+    loop = warm_start(seed, settings)
+    assert loop.prefix
+    _LOG.info("%s", loop.prefix.comparison)
+    return loop
 
 
 def warm_start(seed: "Seed", settings: LoopSettings) -> Loop:
     """A loop that has the seed's catalogue, and has learned its events and scored none.
 
-    The network joins where its training events end. So it learns the events that the search held
-    out, and those give the blend its first weight.
+    It is compared with one that has only streamed them, and gives way to it if clearly worse.
     """
-    from driftrec.search_offline.warm_start import copy_network
-
     events = joined(seed.events.to_batches())
-    loop = Loop(settings.with_origin(origin_of(seed, entries_of(events))))
-    trained = _end_of_training(_unmapped(events), _unmapped(joined(seed.history.to_batches())))
-    _feed(loop, seed.catalogue)
-    _feed(loop, events[:trained])
-    if loop.member:
-        copy_network(seed, loop.member.learner, loop.member.recent, loop.users, loop.items)
-        loop.member.lifetime.joined_at = loop.counts.events
-    _feed(loop, events[trained:])
+    start = _Start(seed, events, settings.with_origin(origin_of(seed, entries_of(events))))
+    loop, results = start.seeded()
+    comparison = Comparison(start.metric)
+    if results is not None:
+        plain, plain_results = start.unseeded()
+        comparison = Comparison.of(start.metric, results, plain_results)
+        if comparison.is_clearly_worse and not start.keeps_network:
+            comparison.is_used = False
+            loop, plain = plain, loop
+        plain.close()
     loop.clear_scores()
     assert loop.prefix
+    loop.prefix.comparison = comparison
     interpreted = loop.meanings.interpret(events)
     loop.prefix.expect(interpreted.batch.filter(~interpreted.passed_over))
     return loop
+
+
+class _Start:
+    """The two ways to learn a seed's events. Each gives a loop, and how the last events went."""
+
+    def __init__(self, seed: "Seed", events: Batch, settings: LoopSettings) -> None:
+        self._seed = seed
+        self._events = events
+        self._settings = settings
+        self._is_ranking = seed.vocabulary.task == "ranking"
+        self._has_task = settings.task in ("both", seed.vocabulary.task)
+        history = joined(seed.history.to_batches())
+        self._trained = _end_of_training(_unmapped(events), _unmapped(history))
+        # The search chose its winner on the first half of what it held out.
+        tested = (len(events) - self._trained) // 2 if seed.split == "time" else 0
+        self._compared = len(events) - min(tested, _MOST_COMPARED)
+        self.metric: Metric = "NDCG@20" if self._is_ranking else "RMSE"
+        can_take = self._is_ranking or settings.model.kind == "kalman"
+        self._hands_over = seed.protocol == "stream" and can_take
+        self.keeps_network = settings.seeding.keep_network or not self._hands_over
+
+    def seeded(self) -> tuple[Loop, Array | None]:
+        """The network has its say where its training events end, and so never on one of them."""
+        from driftrec.search_offline.warm_start import copy_network, hand_over
+
+        loop = self._until_trained()
+        if self._has_task and self._hands_over:
+            hand_over(self._seed, loop, self._events[: self._trained])
+        if loop.member and self.keeps_network:
+            copy_network(
+                self._seed, loop.member.learner, loop.member.recent, loop.users, loop.items
+            )
+            loop.member.lifetime.joined_at = loop.counts.events
+            loop.member.lifetime.retired_at = None
+        start = self._trained
+        if loop.ranking and self._is_ranking and self._hands_over:
+            start = max(start, len(self._events) - _MOST_LISTS)
+            _feed(loop, self._events[self._trained : start])
+            loop.ranking.lists_every_event = True
+        results = self._finish(loop, start)
+        if loop.ranking:
+            loop.ranking.lists_every_event = False
+        return loop, results
+
+    def unseeded(self) -> tuple[Loop, Array]:
+        loop = self._until_trained()
+        results = self._finish(loop, self._trained)
+        assert results is not None
+        return loop, results
+
+    def _until_trained(self) -> Loop:
+        loop = Loop(self._settings)
+        _feed(loop, self._seed.catalogue)
+        _feed(loop, self._events[: self._trained])
+        if loop.member:
+            loop.member.lifetime.retired_at = loop.counts.events
+        return loop
+
+    def _finish(self, loop: Loop, start: int) -> Array | None:
+        """Returns each compared event's squared error or NDCG, if there is anything to compare."""
+        _feed(loop, self._events[start : self._compared])
+        last = self._events[self._compared :]
+        if not (self._has_task and len(last)):
+            _feed(loop, last)
+            return None
+        if not self._is_ranking:
+            ratings = numbers(loop.meanings.interpret(last).batch["rating"], np.nan)
+            return np.square(loop.process(last).predictions - ratings)
+        assert loop.ranking
+        ranker = loop.ranking.ranker
+        ranker.settings = ranker.settings.model_copy(update={"score_every": 1})
+        ranks = loop.process(last).ranks
+        ranker.settings = self._settings.ranking
+        return (ranks <= LIST_LENGTH) / np.log2(ranks + 1)
 
 
 def origin_of(seed: "Seed", entries: Array) -> Origin:
@@ -68,6 +151,7 @@ def origin_of(seed: "Seed", entries: Array) -> Origin:
         spread=vocabulary.scale.spread,
         events=len(entries),
         digest=digest_of(entries),
+        user_memory=RECENT_MEMORY if seed.pools_recent_items else LONG_MEMORY,
     )
 
 

@@ -66,6 +66,9 @@ def print_result(result: "Report | dict[str, Any]", as_json: bool) -> None:
         print(json.dumps(fields))
         return
     table = [] if isinstance(result, dict) else back_test_lines(result)
+    if not isinstance(result, dict) and result.seed:
+        table += ["", fields["seed"].pop("verdict")]
+        del fields["seed"]["comparison"]
     for name, value in fields.items():
         is_tabled = any(word in name for word in TABLED) and not isinstance(result, dict)
         if value is not None and not is_tabled:

@@ -104,11 +104,12 @@ def search(
                 meanings,
                 source.catalogue,
                 spent=time.monotonic() - started,
+                liked_from=settings.ranking.liked_from,
             )
         except KeyboardInterrupt:
             console.print("Stopped. The same command goes on from the last finished trial.")
             raise
-    if result.unseen_share > 0.2:
+    if result.unseen_share > 0.2 and settings.search.protocol == "paper":
         console.print(
             f"{result.unseen_share:.0%} of the test events have a user or an item without "
             "training events, where architectures differ little."
@@ -131,9 +132,14 @@ def _announce(done: Sequence["Trial"], latest: "Trial | None") -> None:
             console.print(f"Going on after {len(done)} trials.")
     elif latest.outcome.validation is None:
         console.print(f"Trial {len(done)} failed: {latest.candidate}. {latest.outcome.error}")
-    elif all(latest.outcome.loss < trial.outcome.loss for trial in done if trial is not latest):
+    elif all(
+        latest.outcome.standing < each.outcome.standing for each in done if each is not latest
+    ):
         metric, value = next(iter(latest.outcome.validation.items()))
-        console.print(f"Trial {len(done)}: validation {metric} {value:.4f}, {latest.candidate}")
+        gain = "" if latest.outcome.gain is None else f", gain {latest.outcome.gain:.2%}"
+        console.print(
+            f"Trial {len(done)}: validation {metric} {value:.4f}{gain}, {latest.candidate}"
+        )
 
 
 def _print_table(result: "SearchResult") -> None:
@@ -141,6 +147,8 @@ def _print_table(result: "SearchResult") -> None:
     for label, winner in zip(("best", "fused with"), result.fused, strict=False):
         numbers = (f"{name} {value:g}" for name, value in winner.items() if name != "architecture")
         print(f"{label}: {'/'.join(winner['architecture'].values())}, {', '.join(numbers)}")
+    if result.gain is not None:
+        print(f"gain for the compiled learner, on validation events: {result.gain:.2%}")
     table = Table("test", *result.test["best"], box=None)
     for name, metrics in result.test.items():
         table.add_row(name, *(f"{value:.4f}" for value in metrics.values()))

@@ -67,6 +67,8 @@ class RankingTask(Stateful):
         self._progress = _Progress()
         self.member = RankingMember.of(settings)
         self._key = random_key(settings.random_seed, "sample")
+        self.lists_every_event = False
+        """Whether the combiner learns from all events, as it does from the last of a seed's."""
 
     @property
     def tied_share(self) -> float | None:
@@ -80,7 +82,7 @@ class RankingTask(Stateful):
         draws = np.empty(count)
         _draw(self._key, events.first, draws)
         rarity = ((self._progress.events + np.arange(count)) / _ALL_SAMPLED).clip(1, _RAREST)
-        sampled = draws * rarity < 1
+        sampled = (draws * rarity < 1) | self.lists_every_event
         if score_every := self.ranker.settings.score_every:
             rarity[:] = score_every
         is_ranked = (draws * rarity < 1) & ~events.is_duplicate

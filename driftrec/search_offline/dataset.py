@@ -1,5 +1,6 @@
 """Events cut into training, validation and test parts, as rows that a network takes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from torch import Tensor
 from driftrec.errors import DriftrecError
 from driftrec.events.batch import Kind
 from driftrec.models.neural.histories import RATING_LEVELS, Histories
-from driftrec.search_offline.settings import SearchSettings, Task
+from driftrec.search_offline.settings import SearchSettings, Task, Validation, pools_recent_items
 
 MIN_EVENTS = 50
 HELD_OUT_SHARE = 0.1
@@ -45,6 +46,10 @@ class Part(NamedTuple):
 
     def to(self, device: str) -> "Part":
         return Part(*(column.to(device) for column in self))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Part"]) -> "Part":
+        return cls(*map(torch.cat, zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -86,6 +91,14 @@ class Dataset:
     shape: tuple[int, int]
     training: Part
     validation: Part
+    protocol: Validation = "paper"
+    ratings: pa.Table | None = None
+    """Both parts as a stream brings them, if a rating learner is to judge the trials."""
+
+    @property
+    def pools_recent_items(self) -> bool:
+        """If so, both parts are in stream order."""
+        return pools_recent_items(self.task, self.protocol)
 
     @property
     def trained_shape(self) -> tuple[int, int]:
@@ -93,7 +106,8 @@ class Dataset:
         return int(self.training.users.max()) + 1, int(self.training.items.max()) + 1
 
     def histories(self) -> Histories:
-        return Histories(*self.training, history_levels(self.task), self.shape)
+        levels = history_levels(self.task)
+        return Histories(*self.training, levels, self.shape, self.pools_recent_items)
 
 
 class Split(NamedTuple):
@@ -123,9 +137,14 @@ def split_events(events: pa.Table, settings: SearchSettings, random_seed: int) -
     training, validation, test = (
         Part(*map(torch.clone, part)) for part in zip(*columns, strict=True)
     )
-    # Training reads memory in order when each user's events are together.
-    training = training.take(training.users.argsort(stable=True))
-    dataset = Dataset(settings.task, scale, vocabulary.shape, training, validation)
+    if not settings.pools_recent_items:
+        # Training reads memory in order when each user's events are together.
+        training = training.take(training.users.argsort(stable=True))
+    ratings = None
+    if settings.task == "rating" and settings.protocol == "stream":
+        ratings = pa.concat_tables(parts[:2])
+    shape = vocabulary.shape
+    dataset = Dataset(settings.task, scale, shape, training, validation, settings.protocol, ratings)
     return Split(vocabulary, parts[0], dataset, test)
 
 
@@ -135,6 +154,9 @@ def _usable(events: pa.Table, settings: SearchSettings) -> pa.Table:
         counted = "events with a rating"
         advice = " Events without one suit --task ranking." if events["rating"].null_count else ""
         events = events.filter(pc.field("rating").is_valid())
+    elif settings.protocol == "stream":
+        counted = "liked events"
+        advice = ""
     else:
         pairs = _codes(events["user"]) * len(events) + _codes(events["item"])
         events = events.take(np.sort(np.unique(pairs, return_index=True)[1]))

@@ -6,36 +6,31 @@ from collections.abc import Mapping
 
 from driftrec.models.neural.network import Network
 from driftrec.search_offline.dataset import Split
-from driftrec.search_offline.metrics import (
-    MIN_USERS,
-    Fusion,
-    Metrics,
-    final_evaluator,
-    ranked_users,
-)
+from driftrec.search_offline.evaluators import MIN_LISTS, final_evaluator, ranked_sample
+from driftrec.search_offline.metrics import Fusion, Metrics
 
 
 def score_in_time(
     models: Mapping[str, tuple[Network, ...]], split: Split, pairs: int, seconds: float
 ) -> tuple[dict[str, Metrics], int | None]:
-    """Each model's metrics, and the number of users that a ranking was tested on.
+    """Each model's metrics, and the number of lists that a ranking was tested on.
 
-    Where `pairs` make fewer than `MIN_USERS`, it takes as many more as fit into `seconds`.
+    Where `pairs` make fewer than `MIN_LISTS`, it takes as many more as fit into `seconds`.
     """
     dataset = split.dataset
     histories = dataset.histories()
 
-    def score(min_users: int) -> dict[str, Metrics]:
-        evaluate = final_evaluator(dataset, split.test, pairs, min_users)
+    def score(min_lists: int) -> dict[str, Metrics]:
+        evaluate = final_evaluator(dataset, split.test, pairs, min_lists)
         distinct = {
             each: evaluate(Fusion(each, histories)) for each in dict.fromkeys(models.values())
         }
         return {name: distinct[each] for name, each in models.items()}
 
     if dataset.task == "rating":
-        return score(MIN_USERS), None
-    fewest = len(ranked_users(dataset, split.test, pairs, 1))
-    most = len(ranked_users(dataset, split.test, pairs))
+        return score(MIN_LISTS), None
+    fewest = len(ranked_sample(dataset, split.test, pairs, 1))
+    most = len(ranked_sample(dataset, split.test, pairs))
     if fewest == most or math.isinf(seconds):
         return score(most), most
     started = time.monotonic()

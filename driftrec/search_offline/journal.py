@@ -71,6 +71,13 @@ class Journal:
         self.trials.sort(key=lambda trial: (trial.round, trial.candidate))
 
 
+def is_by_the_paper(folder: Path) -> bool:
+    """Whether the folder holds a search that validates as the paper does, as all of 0.1.0's do."""
+    manifest = folder / _MANIFEST
+    found = _read_manifest(manifest) if manifest.is_file() else {}
+    return "random_seed" in found and "validation" not in found
+
+
 @contextmanager
 def open_journal(folder: Path, identity: dict[str, Any]) -> Iterator[Journal]:
     """Claim a new or empty folder, or go on in one whose search had the same `identity`."""
@@ -92,13 +99,17 @@ def open_journal(folder: Path, identity: dict[str, Any]) -> Iterator[Journal]:
         yield Journal(folder)
 
 
-def _check_manifest(manifest: Path, wanted: dict[str, Any]) -> None:
+def _read_manifest(manifest: Path) -> dict[str, Any]:
     try:
-        found = msgspec.json.decode(manifest.read_bytes(), type=dict)
+        return msgspec.json.decode(manifest.read_bytes(), type=dict)
     except msgspec.MsgspecError:
-        found = {}
+        return {}
+
+
+def _check_manifest(manifest: Path, wanted: dict[str, Any]) -> None:
+    found = _read_manifest(manifest)
     if differing := [key for key in wanted if found.get(key) != wanted[key]]:
         holds = "something else"
-        if found.keys() == wanted.keys():
+        if "random_seed" in found:
             holds = f"a search that differs in: {', '.join(differing)}"
         raise DriftrecError(f"{manifest.parent} holds {holds}. Name a new or empty folder.")

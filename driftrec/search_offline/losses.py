@@ -20,6 +20,8 @@ _NEGATIVES = 30
 _MAX_DRAWS = 128
 _DRAWS_PER_EVENT = 2
 _FRESH_DRAWS_PER_USER = 8
+_SHARED_DRAWS = 64
+_OWN_DRAWS = 4
 
 
 def make_loss(objective: Objective, dataset: Dataset) -> Loss:
@@ -51,6 +53,12 @@ class NegativeSampler:
     def unseen(self, users: Tensor, items: Tensor) -> Tensor:
         slots = self._slots(users, items)
         return self._unseen.index_select(0, slots.flatten()).view_as(slots)
+
+    def log_mean_exp(self, scores: Tensor, users: Tensor, negatives: Tensor) -> Tensor:
+        """Of each user's scores for the unseen ones among their group's negatives."""
+        # Neither -inf, whose gradient is NaN in a row of its own, nor so low that exp is slow.
+        scores = scores.where(self.unseen(users[:, :, None], negatives[:, None]), -40)
+        return scores.logsumexp(-1).flatten() - math.log(negatives.shape[1])
 
     def _slots(self, users: Tensor, items: Tensor) -> Tensor:
         pairs = users * self._items + items
@@ -106,6 +114,32 @@ class SampledSoftmax:
         groups = pad(raters, (0, -len(raters) % group)).view(-1, group)
         negatives = self._sampler.draw(len(groups), draws)
         scores = network.score_grid(users(groups), items(negatives))
-        # Neither -inf, whose gradient is NaN in a row of its own, nor so low that exp is slow.
-        scores = scores.where(self._sampler.unseen(groups[:, :, None], negatives[:, None]), -40)
-        return scores.logsumexp(-1).flatten() - math.log(draws)
+        return self._sampler.log_mean_exp(scores, groups, negatives)
+
+
+class NextItemSoftmax:
+    """The loss of `SampledSoftmax`, where each event has a user's vector of its own.
+
+    Negatives are drawn by popularity, as the ranker's embedding draws them.
+    """
+
+    def __init__(self, dataset: Dataset, one_negative: bool) -> None:
+        self._sampler = NegativeSampler(dataset)
+        self._pool = dataset.training.items
+        self._one_negative = one_negative
+
+    def __call__(self, network: Network, users: Encoded, items: Lookup, events: Part) -> Tensor:
+        scores = network(users, items(events.items))
+        if not len(scores):
+            return scores.sum()
+        draws = _SHARED_DRAWS if network.is_dot_product else _OWN_DRAWS
+        weight = _NEGATIVES
+        if self._one_negative:
+            draws = weight = 1
+        # Events that share a draw save look-ups. The last group is filled up with the first event.
+        places = torch.arange(len(scores), device=scores.device)
+        groups = pad(places, (0, -len(places) % draws)).view(-1, draws)
+        negatives = self._pool[torch.randint(len(self._pool), groups.shape, device=scores.device)]
+        grid = network.score_grid(users.take(groups), items(negatives))
+        others = self._sampler.log_mean_exp(grid, events.users[groups], negatives)
+        return softplus(others[: len(scores)] + math.log(weight) - scores).sum()

@@ -1,4 +1,4 @@
-"""How well a model, or a fusion of models, does on held-out events."""
+"""How well a model, or a fusion of models, does on held-out events by the paper's protocol."""
 
 import math
 import time
@@ -10,13 +10,13 @@ from torch import Tensor
 
 from driftrec.models.neural.histories import Histories
 from driftrec.models.neural.network import Network, pairs_at_once
-from driftrec.search_offline.dataset import Dataset, Part
+from driftrec.models.neural.stages import Encoded
+from driftrec.search_offline.dataset import Dataset, Part, Scale
 
 Metrics = dict[str, float]
 
 TOP = 20
-MIN_USERS = 1_000
-_SCORES_AT_ONCE = 2_000_000
+SCORES_AT_ONCE = 2_000_000
 
 
 class Scorer(Protocol):
@@ -32,7 +32,7 @@ class Fusion:
 
     @torch.no_grad()
     def __init__(self, networks: Sequence[Network], histories: Histories) -> None:
-        self._members = [(network, *histories.encode(network)) for network in networks]
+        self.members = [(network, *histories.encode(network)) for network in networks]
 
     @torch.no_grad()
     def score(self, users: Tensor, items: Tensor) -> Tensor:
@@ -40,56 +40,39 @@ class Fusion:
         blocks = list(zip(users.split(step), items.split(step), strict=True))
         scores = [
             torch.cat([network(all_users.take(u), all_items.take(i)) for u, i in blocks])
-            for network, all_users, all_items in self._members
+            for network, all_users, all_items in self.members
         ]
-        return _mean(scores)
+        return mean_score(scores)
 
     @torch.no_grad()
     def score_all(self, users: Tensor) -> Tensor:
         scores = [
             network.score_all(all_users.take(users), all_items)
-            for network, all_users, all_items in self._members
+            for network, all_users, all_items in self.members
         ]
-        return _mean(scores)
+        return mean_score(scores)
 
 
-def _mean(scores: list[Tensor]) -> Tensor:
+def mean_score(scores: list[Tensor]) -> Tensor:
     return scores[0] if len(scores) == 1 else torch.stack(scores).mean(0)
+
+
+def score_pairs(network: Network, users: Encoded, items: Encoded) -> Tensor:
+    """`network(users, items)`, in pieces that fit the cache."""
+    places = torch.arange(len(users.biases), device=users.biases.device)
+    blocks = places.split(pairs_at_once(places.device))
+    return torch.cat([network(users.take(block), items.take(block)) for block in blocks])
+
+
+def rating_metrics(scores: Tensor, standardised: Tensor, scale: Scale) -> Metrics:
+    errors = scale.ratings(scores) - (standardised.double() * scale.spread + scale.centre)
+    return {"rmse": float(errors.square().mean().sqrt()), "mae": float(errors.abs().mean())}
 
 
 class Evaluator(Protocol):
     """Measures a model on held-out events. `deadline` is on the monotonic clock."""
 
-    def __call__(self, model: Scorer, deadline: float = math.inf) -> Metrics: ...
-
-
-def validation_evaluator(dataset: Dataset, max_pairs: int) -> Evaluator:
-    return _evaluator(dataset, dataset.validation, [dataset.training], max_pairs, MIN_USERS)
-
-
-def final_evaluator(
-    dataset: Dataset, test: Part, max_pairs: int, min_users: int = MIN_USERS
-) -> Evaluator:
-    return _evaluator(dataset, test, [dataset.training, dataset.validation], max_pairs, min_users)
-
-
-def _evaluator(
-    dataset: Dataset, held_out: Part, seen: list[Part], max_pairs: int, min_users: int
-) -> Evaluator:
-    if dataset.task == "rating":
-        return _RatingEvaluator(dataset, held_out)
-    users = ranked_users(dataset, held_out, max_pairs, min_users)
-    return _RankingEvaluator(dataset, held_out, seen, users, max_pairs)
-
-
-def ranked_users(
-    dataset: Dataset, held_out: Part, max_pairs: int, min_users: int = MIN_USERS
-) -> Tensor:
-    """The held-out users, or a fixed sample of them if ranking for all would cost too much."""
-    users = held_out.users.unique()
-    sample = torch.randperm(len(users), generator=torch.Generator().manual_seed(0))
-    sample = sample[: max(min_users, max_pairs // dataset.trained_shape[1])]
-    return users[sample.to(users.device)].sort()[0]
+    def __call__(self, model: Fusion, deadline: float = math.inf) -> Metrics: ...
 
 
 def loss_of(metrics: Metrics) -> float:
@@ -97,19 +80,19 @@ def loss_of(metrics: Metrics) -> float:
     return metrics["rmse"] if "rmse" in metrics else -metrics["recall_at_20"]
 
 
-class _RatingEvaluator:
+class RatingEvaluator:
+    """Errors on held-out events, all predicted from the training part's histories."""
+
     def __init__(self, dataset: Dataset, held_out: Part) -> None:
         self._scale = dataset.scale
         self._held_out = held_out
 
     def __call__(self, model: Scorer, deadline: float = math.inf) -> Metrics:
         users, items, standardised = self._held_out
-        ratings = standardised.double() * self._scale.spread + self._scale.centre
-        errors = self._scale.ratings(model.score(users, items)) - ratings
-        return {"rmse": float(errors.square().mean().sqrt()), "mae": float(errors.abs().mean())}
+        return rating_metrics(model.score(users, items), standardised, self._scale)
 
 
-class _RankingEvaluator:
+class RankingEvaluator:
     """Means over `users`, who rank all items of the training part but those they have `seen`.
 
     Once it has scored `sure_pairs`, it stops at its deadline. The users left count as misses, so
@@ -124,7 +107,7 @@ class _RankingEvaluator:
         self._candidates = dataset.trained_shape[1]
         seen_pairs = torch.cat([part.users * self._items + part.items for part in seen])
         wanted_pairs = held_out.users * self._items + held_out.items
-        blocks = users.split(max(1, _SCORES_AT_ONCE // self._items))
+        blocks = users.split(max(1, SCORES_AT_ONCE // self._items))
         cells = (self._cells(pairs, blocks) for pairs in (seen_pairs, wanted_pairs))
         self._blocks = list(zip(blocks, *cells, strict=True))
 

@@ -22,9 +22,10 @@ def write_leaderboard(path: Path, trials: Sequence[Trial]) -> None:
         writer = csv.writer(file)
         choices = [*Architecture._fields, *Candidate._fields[1:]]
         details = ["status", "checks", "cpu_seconds", "round", "named", "error"]
-        writer.writerow([*choices, *(f"validation_{name}" for name in metrics), *details])
+        writer.writerow([*choices, *(f"validation_{name}" for name in metrics), "gain", *details])
         for number, named, candidate, outcome in ranked:
             scores = [(outcome.validation or {}).get(name) for name in metrics]
+            scores.append(outcome.gain)
             effort = [len(outcome.curve), round(outcome.cpu_seconds, 2), number, named]
             writer.writerow([*candidate.choices, *scores, outcome.status, *effort, outcome.error])
 

@@ -16,18 +16,19 @@ import pyarrow.csv
 
 from driftrec.errors import DriftrecError
 from driftrec.events.batch import NO_EVENTS, SCHEMA, Batch
-from driftrec.events.meaning import DISLIKE, USUAL, Meanings
+from driftrec.events.meaning import USUAL, Meanings
 from driftrec.models.neural.architecture import NAMED_MODELS, Architecture
 from driftrec.search_offline import report
 from driftrec.search_offline.dataset import Split, split_events
 from driftrec.search_offline.final_test import score_in_time
-from driftrec.search_offline.journal import FUSED_WINNERS, Journal, open_journal
+from driftrec.search_offline.journal import FUSED_WINNERS, Journal, is_by_the_paper, open_journal
 from driftrec.search_offline.metrics import Metrics
 from driftrec.search_offline.schedule import Schedule, leaders
 from driftrec.search_offline.seed import Seed, Winner, restore, save_seed
 from driftrec.search_offline.settings import SearchSettings
 from driftrec.search_offline.storage import write_json
 from driftrec.search_offline.trial import NOT_STARTED, Trial, TrialRequest
+from driftrec.search_offline.wanted import LikedFrom, wanted_events
 from driftrec.search_offline.workers import Job, Worker, open_workers, run_trials
 
 # Takes all trials so far and the latest, which is None at the start.
@@ -58,7 +59,9 @@ class SearchResult:
     unseen_share: float
     """The share of test events whose user or item has no training event."""
     ranked_users: int | None
-    """The users that a ranking was tested on."""
+    """The lists that a ranking was tested on: one for an event, or in the paper's way a user."""
+    gain: float | None
+    """The share of a compiled learner's validation loss that the winner saves."""
 
 
 def run_search(
@@ -70,6 +73,7 @@ def run_search(
     meanings: Meanings = USUAL,
     catalogue: Batch = NO_EVENTS,
     spent: float = 0.0,
+    liked_from: LikedFrom = "auto",
 ) -> SearchResult:
     """Search in `folder`, or go on with the search that is there.
 
@@ -77,11 +81,15 @@ def run_search(
     """
     budget = settings.budget or math.inf
     deadline = time.monotonic() + budget - spent
+    if is_by_the_paper(folder) and "validation" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"validation": "paper"})
     events = _read(source, settings.max_events)
-    wanted = _wanted(events, meanings, settings.task)
+    wanted = wanted_events(events, settings, meanings, liked_from)
     split = split_events(wanted, settings, random_seed)
     identity = settings.model_dump(mode="json", exclude=_MAY_CHANGE)
     identity |= {"events": _digest(wanted), "random_seed": random_seed}
+    if settings.protocol == "paper":  # recorded as 0.1.0 did, whose searches can go on
+        del identity["validation"], identity["cost_penalty"]
     with ExitStack() as stack:
         training = stack.enter_context(ExitStack())
         workers = training.enter_context(open_workers(Job(split.dataset, settings, random_seed)))
@@ -91,7 +99,16 @@ def run_search(
         _run_rounds(schedule, workers, journal, deadline, on_progress)
         training.close()  # the test needs their memory, and some may be busy with a dropped trial
         winners, result = _conclude(journal, split, settings.test_pairs, _TEST_TIME_SHARE * budget)
-        seed = Seed(settings.split, split.vocabulary, winners, split.history, events, catalogue)
+        seed = Seed(
+            split=settings.split,
+            vocabulary=split.vocabulary,
+            winners=winners,
+            history=split.history,
+            events=events,
+            catalogue=catalogue,
+            protocol=settings.protocol,
+            gain=result.gain,
+        )
         save_seed(seed, folder)
         write_json(folder / "result.json", asdict(result))
         report.write_leaderboard(folder / "leaderboard.csv", journal.trials)
@@ -108,15 +125,6 @@ def _read(source: Iterable[Batch], limit: int | None) -> pa.Table:
         if limit and total >= limit:
             break
     return pa.Table.from_batches(batches, SCHEMA).slice(0, limit)
-
-
-def _wanted(events: pa.Table, meanings: Meanings, task: str) -> pa.Table:
-    """The events as their types have them: none that is passed over, and no dislike to rank."""
-    batches = []
-    for batch, actions, passed_over in map(meanings.interpret, events.to_batches()):
-        unwanted = passed_over | (actions == DISLIKE) if task == "ranking" else passed_over
-        batches.append(batch.filter(~unwanted))
-    return pa.Table.from_batches(batches, SCHEMA)
 
 
 def _digest(events: pa.Table) -> str:
@@ -200,4 +208,5 @@ def _conclude(
             ((split.test.users >= users) | (split.test.items >= items)).float().mean()
         ),
         ranked_users=ranked,
+        gain=leaders(trials)[fused[0]].outcome.gain,
     )

@@ -20,7 +20,7 @@ from driftrec.models.neural.network import Network
 from driftrec.search_offline import storage
 from driftrec.search_offline.dataset import Scale, Vocabulary, find_rows, history_levels
 from driftrec.search_offline.metrics import Fusion
-from driftrec.search_offline.settings import SplitKind
+from driftrec.search_offline.settings import SplitKind, Validation, pools_recent_items
 from driftrec.search_offline.space import Candidate
 from driftrec.search_offline.trial import Weights
 
@@ -57,11 +57,19 @@ class Seed:
     """Every event that the search read from its source, in stream order."""
     catalogue: Batch = field(default_factory=lambda: NO_EVENTS)
     """The events that describe the source's items."""
+    protocol: Validation = "paper"
+    gain: float | None = None
+    """The share of a compiled learner's validation loss that the best winner saves, if known."""
+
+    @property
+    def pools_recent_items(self) -> bool:
+        return pools_recent_items(self.vocabulary.task, self.protocol)
 
     @cached_property
     def histories(self) -> Histories:
         levels = history_levels(self.vocabulary.task)
-        return Histories(*self.vocabulary.part(self.history), levels, self.vocabulary.shape)
+        events = self.vocabulary.part(self.history)
+        return Histories(*events, levels, self.vocabulary.shape, self.pools_recent_items)
 
     @cached_property
     def _fusion(self) -> Fusion:
@@ -100,6 +108,8 @@ def save_seed(seed: Seed, folder: Path) -> None:
         "format": storage.FORMAT,
         "task": seed.vocabulary.task,
         "split": seed.split,
+        "validation": seed.protocol,
+        "gain": seed.gain,
         "events": len(seed.events),
         "described_items": len(seed.catalogue),
         "scale": seed.vocabulary.scale._asdict(),
@@ -142,6 +152,9 @@ def _read(folder: Path, description: dict[str, Any]) -> Seed:
         for name in ("history", "events")
     )
     catalogue = NO_EVENTS
-    if description.get("described_items"):  # a seed of 0.1.0 does not say
+    if description.get("described_items"):  # a seed of 0.1.0 has neither this nor the next two
         catalogue = joined(with_type_column(pq.read_table(folder / _CATALOGUE)).to_batches())
-    return Seed(description["split"], vocabulary, winners, history, events, catalogue)
+    protocol = description.get("validation", "paper")
+    gain = description.get("gain")
+    split = description["split"]
+    return Seed(split, vocabulary, winners, history, events, catalogue, protocol, gain)

@@ -10,6 +10,7 @@ from driftrec.models.neural.architecture import Encoding, Head, Interaction
 Task = Literal["rating", "ranking"]
 Objective = Literal["squared", "softmax", "bpr"]
 SplitKind = Literal["time", "random"]
+Validation = Literal["stream", "paper"]
 Size = Annotated[int, Field(ge=1, le=4_096)]
 Positive = Annotated[float, Field(gt=0)]
 
@@ -17,6 +18,11 @@ DEFAULT_TRIALS = 100
 _SECONDS = {"s": 1, "m": 60, "h": 3_600}
 _STAGES = ("encodings", "interactions", "heads")
 _NUMBERS = ("embedding_sizes", "learning_rates", "weight_decays")
+
+
+def pools_recent_items(task: Task, protocol: Validation) -> bool:
+    """Whether a user's history is their latest items, and not all of them."""
+    return task == "ranking" and protocol == "stream"
 
 
 class SearchSettings(BaseModel):
@@ -32,6 +38,10 @@ class SearchSettings(BaseModel):
     """Whether an event is set against many negatives at once, or against one as in the paper."""
     split: SplitKind = "time"
     """How the events are cut 80/10/10 into training, validation and test."""
+    validation: Validation = "stream"
+    """Whether a time split judges models as a stream uses them. A random one is the `paper`'s."""
+    cost_penalty: float = Field(default=1e-4, ge=0)
+    """The gain for the compiled learner that a model has to add to be worth twice the cost."""
     min_records: int = Field(default=0, ge=0)
     """Leave out users and items with fewer events than this. The paper takes 20."""
     max_events: int | None = Field(default=None, ge=1)
@@ -81,7 +91,7 @@ class SearchSettings(BaseModel):
     stop_weak_trials: bool = True
     """Whether a trial ends once it is too far behind the best ones to catch up."""
     validation_pairs: int = Field(default=4_000_000, ge=1)
-    """A ranking is validated on a fixed sample of users that makes this many user-item pairs."""
+    """A ranking is validated on a fixed sample that makes this many user-item pairs."""
     test_pairs: int = Field(default=40_000_000, ge=1)
     """The same for the test."""
 
@@ -112,6 +122,14 @@ class SearchSettings(BaseModel):
     @property
     def objective(self) -> Objective:
         return "squared" if self.task == "rating" else self.ranking_loss
+
+    @property
+    def protocol(self) -> Validation:
+        return self.validation if self.split == "time" else "paper"
+
+    @property
+    def pools_recent_items(self) -> bool:
+        return pools_recent_items(self.task, self.protocol)
 
     @property
     def trial_limit(self) -> int | None:

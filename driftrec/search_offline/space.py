@@ -13,6 +13,7 @@ _WEIGHT_DECAYS = {
     "softmax": (3.0, 6.0, 12.0, 24.0, 48.0),
     "bpr": (0.5, 1.0, 2.0, 4.0, 8.0),
 }
+_NEXT_ITEM_DECAYS = (1.0, 2.0, 4.0, 8.0, 16.0)
 
 
 class Candidate(NamedTuple):
@@ -41,7 +42,10 @@ class Space:
     """Every combination of the options in the settings."""
 
     def __init__(self, settings: SearchSettings) -> None:
-        decays = settings.weight_decays or _WEIGHT_DECAYS[settings.objective]
+        usual = _WEIGHT_DECAYS[settings.objective]
+        if settings.pools_recent_items and settings.objective == "softmax":
+            usual = _NEXT_ITEM_DECAYS
+        decays = settings.weight_decays or usual
         numbers = (settings.embedding_sizes, settings.learning_rates, decays)
         self._numbers: list[list[Any]] = [sorted(set(options)) for options in numbers]
         stages = (settings.encodings, settings.encodings, settings.interactions, settings.heads)

@@ -50,7 +50,9 @@ class Strategy:
 
     def _examples(self, trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray]:
         features = self._space.one_hot([trial.candidate for trial in trials])
-        return features, np.array([trial.outcome.loss for trial in trials])
+        standings = np.array([trial.outcome.standing for trial in trials])
+        # Only their order counts.
+        return features, np.unique(standings, axis=0, return_inverse=True)[1]
 
 
 def _policy_step(features: np.ndarray, losses: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from operator import attrgetter
 
 import torch
@@ -14,8 +14,8 @@ from torch.nn.utils.parametrize import register_parametrization
 
 from driftrec.models.neural.network import Network, pairs_at_once
 from driftrec.models.neural.stages import Encoded
-from driftrec.search_offline.dataset import Dataset, history_levels
-from driftrec.search_offline.losses import make_loss
+from driftrec.search_offline.dataset import Dataset, Part, history_levels
+from driftrec.search_offline.losses import Lookup, Loss, make_loss
 from driftrec.search_offline.settings import SearchSettings
 from driftrec.search_offline.space import Candidate
 
@@ -42,7 +42,7 @@ class Trainer:
         self.histories = self.dataset.histories()
         self._device = training.users.device
         self._trained_shape = dataset.trained_shape
-        self._loss = make_loss(settings.objective, self.dataset)
+        self._objective = settings.objective
         self._epochs_per_check = EPOCHS_PER_CHECK[settings.objective]
 
     def train(
@@ -79,7 +79,24 @@ class Trainer:
                 _follow(average, network)
                 if time.monotonic() >= deadline:
                     break
-            yield average
+            yield self._complete(average)
+
+    @cached_property
+    def _loss(self) -> Loss:
+        return make_loss(self._objective, self.dataset)
+
+    def _encode(self, network: Network, withheld: Tensor) -> tuple[Encoded, Encoded]:
+        return self.histories.encode(network, withheld)
+
+    def _block_loss(
+        self, network: Network, users: Lookup, items: Lookup, events: Part, places: Tensor
+    ) -> Tensor:
+        """Of the `events` at these `places` among the withheld ones."""
+        return self._loss(network, users, items, events)
+
+    def _complete(self, average: Network) -> Network:
+        """The network as it is to be used."""
+        return average
 
     def _steps(self) -> Iterator[Tensor]:
         events = self.dataset.training.users.shape
@@ -89,11 +106,14 @@ class Trainer:
 
     def _add_gradients(self, network: Network, withheld: Tensor) -> None:
         training = self.dataset.training
-        encoded = self.histories.encode(network, withheld)
+        encoded = self._encode(network, withheld)
         # Gradients gather here block by block, and then pass through the encoders once.
         users, items = map(_Gatherer, encoded)
-        for events in withheld.split(pairs_at_once(self._device)):
-            loss = self._loss(network, users.take, items.take, training.take(events))
+        for places in torch.arange(len(withheld), device=self._device).split(
+            pairs_at_once(self._device)
+        ):
+            events = training.take(withheld[places])
+            loss = self._block_loss(network, users.take, items.take, events, places)
             (loss * (FOLDS / len(training.users))).backward()
         torch.autograd.backward([*encoded[0], *encoded[1]], users.gradients + items.gradients)
 

@@ -7,9 +7,15 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
+import torch
 
+from driftrec.models.neural.network import Network
 from driftrec.search_offline.dataset import Dataset
-from driftrec.search_offline.metrics import Fusion, Metrics, loss_of, validation_evaluator
+from driftrec.search_offline.evaluators import validation_evaluator
+from driftrec.search_offline.gain import gain_meter
+from driftrec.search_offline.linear import Linearised
+from driftrec.search_offline.metrics import Fusion, Metrics, loss_of
+from driftrec.search_offline.next_item import NextItemTrainer
 from driftrec.search_offline.settings import SearchSettings
 from driftrec.search_offline.space import Candidate
 from driftrec.search_offline.training import Trainer
@@ -43,6 +49,15 @@ class Outcome(NamedTuple):
     """The metrics at the best check."""
     cpu_seconds: float = 0.0
     error: str = ""
+    gain: float | None = None
+    """The share of a compiled learner's validation loss that it saves, if that was measured."""
+    penalty: float = 0.0
+    """What its cost takes off the gain."""
+
+    @property
+    def standing(self) -> tuple[float, float]:
+        """The lower the better. Its own loss decides only where the gain does not."""
+        return math.inf if self.gain is None else self.penalty - self.gain, self.loss
 
     @property
     def loss(self) -> float:
@@ -63,8 +78,8 @@ class Trial(NamedTuple):
 
 
 def best_first(trials: Sequence[Trial]) -> list[Trial]:
-    """By validation loss. A trial that only equals an earlier one is no gain."""
-    return sorted(trials, key=lambda trial: (trial.outcome.loss, trial.round, trial.candidate))
+    """A trial that only equals an earlier one comes after it."""
+    return sorted(trials, key=lambda trial: (trial.outcome.standing, trial.round, trial.candidate))
 
 
 def cutoff(competitors: Sequence[Trial], place: int) -> float:
@@ -98,7 +113,9 @@ class TrialRunner:
     """
 
     def __init__(self, dataset: Dataset, settings: SearchSettings, random_seed: int) -> None:
-        self.trainer = Trainer(dataset, settings)
+        kind = NextItemTrainer if dataset.pools_recent_items else Trainer
+        self.trainer = kind(dataset, settings)
+        self._gain_of = gain_meter(dataset)
         self._evaluate = validation_evaluator(self.trainer.dataset, settings.validation_pairs)
         self._settings = settings
         self._random_seed = random_seed
@@ -130,8 +147,18 @@ class TrialRunner:
             curve.append(loss)
             if status := self._reason_to_end(curve, request, deadline):
                 break
+        gain = self._gain(network, weights, deadline)
+        penalty = self._settings.cost_penalty * math.log2(network.cost) if self._gain_of else 0.0
         seconds = time.process_time() - started
-        return Outcome(status or "finished", tuple(curve), best, seconds), weights
+        outcome = Outcome(status or "finished", tuple(curve), best, seconds)
+        return outcome._replace(gain=gain, penalty=penalty), weights
+
+    def _gain(self, network: Network, weights: Weights, deadline: float) -> float | None:
+        if not self._gain_of or time.monotonic() >= deadline:
+            return None
+        network.load_state_dict({name: torch.from_numpy(each) for name, each in weights.items()})
+        gain = self._gain_of(Linearised(network, self.trainer.histories), deadline)
+        return gain if gain is not None and math.isfinite(gain) else None
 
     def _reason_to_end(
         self, curve: list[float], request: TrialRequest, deadline: float

@@ -1,20 +1,38 @@
-"""Hands the best network of a seed to the learner that goes on with it on a stream."""
+"""Hands the best network of a seed to the learners of a stream."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from driftrec.compute.jit import Array
-from driftrec.models.neural.online.dense import shared_parameters
+from driftrec.events.batch import Batch
+from driftrec.loop.prequential import Loop
+from driftrec.loop.seeded.hand_over import hand_over_factors, hand_over_vectors
 from driftrec.models.neural.online.events import RecentPartners
 from driftrec.models.neural.online.formulas import NEURAL_BIAS, NEURAL_COUNT, NEURAL_VECTORS
 from driftrec.models.neural.online.learner import WEIGHT, NeuralLearner
 from driftrec.models.neural.stages import Encoder
+from driftrec.search_offline.linear import Linearised
 from driftrec.search_offline.seed import Seed
 from driftrec.tables.ids import UNKNOWN, IdTable
 from driftrec.tables.rows import VOID, Rows
 
 _AT_ONCE = 2**18
+
+
+def hand_over(seed: Seed, loop: Loop, learned: Batch) -> None:
+    """Give the compiled learner the best network's items, unless the search saw that do harm.
+
+    `loop` has just `learned` the events up to the end of the network's training.
+    """
+    if seed.gain is not None and seed.gain <= 0:
+        return
+    network = Linearised(seed.winners[0].network, seed.histories)
+    items = seed.vocabulary.items.take(network.rows)
+    if seed.vocabulary.task == "ranking":
+        hand_over_vectors(loop, items, network.ranking_vectors())
+    elif loop.has_ratings:
+        hand_over_factors(loop, items, network.rating_factors(), learned)
 
 
 @torch.no_grad()
@@ -31,10 +49,14 @@ def copy_network(
     own_users, own_items = _own_vectors(seed)
     user_vectors = _with_added(own_users, network.items)
     item_vectors = _with_added(own_items, network.users)
-    _fill(learner.users, user_rows, network.users.biases, history.users, user_vectors)
-    _fill(learner.items, item_rows, network.items.biases, history.items, item_vectors)
+    user_counts = history.users.bincount(minlength=len(user_vectors))
+    item_counts = history.items.bincount(minlength=len(item_vectors))
+    if seed.pools_recent_items:
+        user_counts.clamp_(max=learner.settings.user_memory)
+    _fill(learner.users, user_rows, network.users.biases, user_counts, user_vectors)
+    _fill(learner.items, item_rows, network.items.biases, item_counts, item_vectors)
 
-    weights = torch.cat([*(each.flatten() for each in shared_parameters(network)), torch.zeros(1)])
+    weights = torch.cat([*(each.flatten() for each in network.shared_parameters), torch.zeros(1)])
     learner.shared.grow(len(weights))
     learner.shared.values[:, WEIGHT] = weights.numpy()
     learner.shared.changed[:] = True
@@ -67,11 +89,10 @@ def _with_added(own: Tensor, other_side: Encoder) -> Tensor:
     return torch.hstack([own, other_side.table.reshape(len(own), -1)])
 
 
-def _fill(rows: Rows, places: Array, biases: Tensor, owners: Tensor, vectors: Tensor) -> None:
-    """`owners` has the id of each training event."""
+def _fill(rows: Rows, places: Array, biases: Tensor, counts: Tensor, vectors: Tensor) -> None:
     values = np.zeros((len(biases), rows.values.shape[1]), np.float32)
     values[:, NEURAL_BIAS] = biases.detach().numpy()
-    values[:, NEURAL_COUNT] = owners.bincount(minlength=len(biases)).numpy()
+    values[:, NEURAL_COUNT] = counts.numpy()
     values[:, NEURAL_VECTORS:] = vectors.numpy()
     known = np.flatnonzero(places != UNKNOWN)
     rows.put(places[known], values[known])

@@ -54,6 +54,7 @@ class _From1(Migration):
         "loop.catalogue.attributes*",
         "loop.logins*",
         "loop.passed_over",
+        "loop.prefix.comparison",
         "loop.duplicates.*",
         "loop.rating.start",
         "loop.*.multiplier",
@@ -64,6 +65,7 @@ class _From1(Migration):
     CHANGED = (
         "loop.tombstones.ring",
         "offsets",  # its new fields have defaults
+        "loop.*.member.*.settings",  # and so have these
         *ranker_from_1.CHANGED,
     )
 

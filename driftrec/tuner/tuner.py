@@ -204,6 +204,12 @@ class Tuner(Stateful):
             progress.waiting = None
             progress.last_start = number
 
+    def renew_window(self) -> None:
+        """Begin the window here, since the learner's rows have been set from outside."""
+        if campaign := self._progress.campaign:
+            start = campaign.start + self.window_events
+            self._open(_Campaign(campaign.reason, start, campaign.length))
+
     def needs(self, side: Side, rows: Array) -> Array:
         """Which of these rows of users or items are in the window."""
         return self._window.holds(side, rows)

@@ -59,9 +59,9 @@ def test_a_ranking_search_takes_no_dislike_and_nothing_passed_over(tmp_path):
     assert seed.events.equals(events)
 
 
-def test_the_seed_predicts_what_was_tested(events, finished):
-    folder, result = finished
-    seed = load_seed(folder)
+def test_the_seed_predicts_what_the_papers_protocol_tested(events, tmp_path):
+    result = search(events, tmp_path, quick(split="time", validation="paper"))
+    seed = load_seed(tmp_path)
     test = events.slice(1_800).to_pydict()
     errors = seed.predict(test["user"], test["item"]) - test["rating"]
     assert np.sqrt(np.mean(errors**2)) == pytest.approx(result.test["fused"]["rmse"])
@@ -152,7 +152,7 @@ def test_another_search_is_left_alone(events, copy):
     before = contents(copy)
     with pytest.raises(DriftrecError, match="differs in: events"):
         search(events.slice(1), copy)
-    with pytest.raises(DriftrecError, match="differs in: task, random_seed"):
+    with pytest.raises(DriftrecError, match="differs in: task, events, random_seed"):
         search(events, copy, BY_TIME.model_copy(update={"task": "ranking"}), random_seed=1)
     assert contents(copy) == before
 

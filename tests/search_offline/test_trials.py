@@ -13,7 +13,7 @@ from driftrec.errors import DriftrecError
 from driftrec.models.neural.architecture import Architecture
 from driftrec.models.neural.network import Network
 from driftrec.search_offline.dataset import history_levels, split_events
-from driftrec.search_offline.metrics import final_evaluator, ranked_users
+from driftrec.search_offline.evaluators import final_evaluator, ranked_sample
 from driftrec.search_offline.training import Trainer
 from driftrec.search_offline.trial import NOT_STARTED, TrialRequest, TrialRunner
 from driftrec.search_offline.workers import run_trials
@@ -85,7 +85,7 @@ def test_ranking_metrics_match_their_definition():
 
 
 def test_a_ranking_past_its_deadline_counts_the_users_left_as_misses(monkeypatch):
-    monkeypatch.setattr("driftrec.search_offline.metrics._SCORES_AT_ONCE", 1)  # a user at a time
+    monkeypatch.setattr("driftrec.search_offline.metrics.SCORES_AT_ONCE", 1)  # a user at a time
     _, _, dataset, test = split_events(taste_events(), quick(task="ranking"), 0)
     perfect = torch.zeros(dataset.shape)
     perfect[test.users, test.items] = 1
@@ -93,7 +93,7 @@ def test_a_ranking_past_its_deadline_counts_the_users_left_as_misses(monkeypatch
     ten_users = 10 * dataset.trained_shape[1]
     evaluate = final_evaluator(dataset, test, ten_users)
     assert evaluate(model)["recall_at_20"] == 1
-    share = 10 / len(ranked_users(dataset, test, ten_users))
+    share = 10 / len(ranked_sample(dataset, test, ten_users))
     assert evaluate(model, deadline=0)["recall_at_20"] == pytest.approx(share)
 
 

@@ -1,6 +1,7 @@
 """Small streams, and seeds from them."""
 
 from contextlib import closing
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -35,16 +36,20 @@ def taste_stream(count=40_000):
 class Searcher:
     """Makes the seed that a search would leave if a given architecture had won."""
 
-    def __init__(self, events, task="rating", split="time", checks=12):
+    def __init__(self, events, task="rating", split="time", checks=12, validation="paper"):
         self._events = pa.table(events)
-        self._settings = SearchSettings(task=task, split=split, max_checks=checks)
+        self._settings = SearchSettings(
+            task=task, split=split, max_checks=checks, validation=validation
+        )
         self.split = split_events(self._events, self._settings, 0)
         self._runner = TrialRunner(self.split.dataset, self._settings, 0)
 
     def seed(self, architecture=HISTORIES, weight_decay=3):
         candidate, split = Candidate(architecture, 8, 0.04, weight_decay), self.split
-        winner = restore(candidate, self._runner.run(TrialRequest(candidate))[1], split.vocabulary)
-        return Seed(self._settings.split, split.vocabulary, [winner], split.history, self._events)
+        outcome, weights = self._runner.run(TrialRequest(candidate))
+        winners = [restore(candidate, weights, split.vocabulary)]
+        seed = Seed(self._settings.split, split.vocabulary, winners, split.history, self._events)
+        return replace(seed, protocol=self._settings.protocol, gain=outcome.gain)
 
 
 @cache

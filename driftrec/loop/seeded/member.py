@@ -75,6 +75,7 @@ class Member(Stateful):
             architecture=origin.architecture,
             embedding_size=origin.embedding_size,
             learning_rate=settings.seeding.learning_rate,
+            user_memory=origin.user_memory,
         )
         key = random_key(settings.random_seed, "network")
         self.learner = self.LEARNER(start, key, settings.device)

@@ -14,6 +14,7 @@ from driftrec.compute.draws import scramble
 from driftrec.compute.jit import Array, formula, kernel
 from driftrec.errors import DriftrecError
 from driftrec.events.batch import Batch, numbers
+from driftrec.loop.seeded.comparison import Comparison
 from driftrec.loop.seeded.settings import Origin
 from driftrec.tables.ids import fingerprints
 from driftrec.tables.rows import Rows
@@ -110,10 +111,12 @@ class Prefix(Stateful):
     _spans: Rows = stored("spans")
     _entries: Rows = stored("entries")
     counts: _Counts = stored("counts")
+    comparison: Comparison = stored("comparison")
 
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
         self.counts = _Counts()
+        self.comparison = Comparison()
         self._clear()
 
     @property

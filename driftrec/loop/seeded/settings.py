@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from driftrec.models.neural.architecture import Architecture
+from driftrec.models.neural.architecture import LONG_MEMORY, Architecture
 from driftrec.models.neural.online.learner import LEARNING_RATE
 
 
@@ -22,6 +22,7 @@ class Origin(BaseModel):
     spread: float
     events: int
     digest: str
+    user_memory: int = LONG_MEMORY
 
 
 class SeedingSettings(BaseModel):
@@ -31,6 +32,9 @@ class SeedingSettings(BaseModel):
 
     folder: Path | None = Field(
         None, description="The output of a search, for a new state to start from (`--from-seed`)."
+    )
+    keep_network: bool = Field(
+        False, description="Whether a network that has handed its items over also joins the stream."
     )
     learning_rate: float = Field(
         LEARNING_RATE, gt=0, le=1, description="Size of the network's steps on the stream."

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 from driftrec.loop.prequential import Loop
+from driftrec.loop.seeded.comparison import Comparison
 
 
 @dataclass(frozen=True)
 class SeedSummary:
-    """How the seed's network is doing beside the compiled learner."""
+    """What the seed gained, and how its network is doing beside the compiled learner."""
 
     architecture: str
     events: int
@@ -17,6 +18,9 @@ class SeedSummary:
     weight: float
     """The network's. The compiled learner has the rest."""
     retired_at: int | None
+    comparison: Comparison | None
+    verdict: str
+    """The comparison as a sentence."""
     compiled_error: float | None = None
     network_error: float | None = None
     blend_error: float | None = None
@@ -27,6 +31,7 @@ def summarise(loop: Loop) -> SeedSummary | None:
     if not loop.prefix:
         return None
     origin = loop.prefix.origin
+    comparison = loop.prefix.comparison
     member = loop.member
     errors = []
     if member and member.active and (losses := member.blend.mean_losses) is not None:
@@ -40,5 +45,7 @@ def summarise(loop: Loop) -> SeedSummary | None:
         loop.prefix.counts.skipped,
         member.weight if member else 0,
         member.lifetime.retired_at if member else None,
+        comparison if comparison.events else None,
+        str(comparison),
         *errors,
     )

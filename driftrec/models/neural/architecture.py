@@ -8,6 +8,9 @@ Head = Literal["sum", "vec", "mlp", "norm"]
 
 # Added to a history's length, so that one or two events do not count as a whole profile.
 HISTORY_DAMPING = 5
+# From these lengths on, a history fades by one part in so many at each event.
+LONG_MEMORY = 1024
+RECENT_MEMORY = 5
 
 
 class Architecture(NamedTuple):

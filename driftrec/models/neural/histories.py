@@ -9,6 +9,7 @@ from torch.nn.functional import embedding_bag
 
 from driftrec.models.neural.network import Network
 from driftrec.models.neural.stages import Encoded, Encoder
+from driftrec.models.neural.timeline import Timeline
 
 RATING_LEVELS = 2
 
@@ -66,8 +67,11 @@ class _Side:
         self._owners = owners
         self._rows = rows
         self._table_rows = table_rows
-        self._counts = owners.bincount(minlength=ids)
-        self.matrix = _SparseMatrix(owners, rows, ids)
+        self.counts = owners.bincount(minlength=ids)
+
+    @cached_property
+    def matrix(self) -> _SparseMatrix:
+        return _SparseMatrix(self._owners, self._rows, len(self.counts))
 
     @cached_property
     def transpose(self) -> _SparseMatrix:
@@ -81,7 +85,7 @@ class _Side:
     def pool(self, table: Tensor, withheld: Tensor) -> tuple[Tensor, Tensor]:
         """The sum of table rows, and their number, in each id's history."""
         owners = self._owners.index_select(0, withheld)
-        counts = self._counts - owners.bincount(minlength=len(self._counts))
+        counts = self.counts - owners.bincount(minlength=len(self.counts))
         return _Pool.apply(table, self, withheld), counts
 
     def encode(self, encoder: Encoder, withheld: Tensor) -> Encoded:
@@ -90,14 +94,38 @@ class _Side:
         return Encoded(encoder(*self.pool(encoder.table, withheld)), encoder.biases)
 
 
+class _RecentSide(_Side):
+    """The histories of all users, in which only their recent items count."""
+
+    @cached_property
+    def _timeline(self) -> Timeline:
+        return Timeline(self._owners, self._rows, len(self.counts))
+
+    def pool(self, table: Tensor, withheld: Tensor) -> tuple[Tensor, Tensor]:
+        assert not len(withheld), "training reads the history before each event instead"
+        return self._timeline.pool_recent(table, self._timeline.whole)
+
+
 class Histories:
-    """A fixed set of events, given as rows of users and items and as standardised ratings."""
+    """A fixed set of events, given as rows of users and items and as standardised ratings.
+
+    With `recent_only`, each user's events have to be in time order.
+    """
 
     def __init__(
-        self, users: Tensor, items: Tensor, ratings: Tensor, levels: int, shape: tuple[int, int]
+        self,
+        users: Tensor,
+        items: Tensor,
+        ratings: Tensor,
+        levels: int,
+        shape: tuple[int, int],
+        recent_only: bool = False,
     ) -> None:
         user_ids, item_ids = shape
-        self.users = _Side(users, history_rows(items, ratings, levels), user_ids, item_ids * levels)
+        user_side = _RecentSide if recent_only else _Side
+        self.users = user_side(
+            users, history_rows(items, ratings, levels), user_ids, item_ids * levels
+        )
         self.items = _Side(items, history_rows(users, ratings, levels), item_ids, user_ids * levels)
 
     def encode(self, network: Network, withheld: Tensor | None = None) -> tuple[Encoded, Encoded]:

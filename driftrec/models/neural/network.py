@@ -44,6 +44,17 @@ class Network(nn.Module):
         """Whether many pairs can be scored by one product of matrices, which is far faster."""
         return self.architecture.interaction == "multiply" and isinstance(self.head, WeightedSum)
 
+    @property
+    def shared_parameters(self) -> list[Tensor]:
+        """The learned weights that belong to no id."""
+        stages = self.users.layers, self.items.layers, self.head
+        return [each for stage in stages for each in stage.parameters() if each.requires_grad]
+
+    @property
+    def cost(self) -> int:
+        """About how many multiplications it takes to score one pair."""
+        return self.items.table.shape[1] + sum(each.numel() for each in self.shared_parameters)
+
     def score_grid(self, users: Encoded, items: Encoded) -> Tensor:
         """The score of each user (rows) with each item (columns). Leading axes are a batch."""
         rows = Encoded(users.vectors.unsqueeze(-2), users.biases.unsqueeze(-1))

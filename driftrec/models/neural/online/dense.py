@@ -10,11 +10,6 @@ from driftrec.models.neural.network import Network
 from driftrec.models.neural.stages import Encoded
 
 
-def shared_parameters(network: Network) -> list[Tensor]:
-    stages = network.users.layers, network.items.layers, network.head
-    return [weights for stage in stages for weights in stage.parameters() if weights.requires_grad]
-
-
 class Dense:
     """The layers of a network that all ids share.
 
@@ -28,7 +23,7 @@ class Dense:
         torch.set_num_threads(1)
         self._device = device
         self._network = Network(architecture, size, 1, 0, 0).to(device)
-        self._parameters = shared_parameters(self._network)
+        self._parameters = self._network.shared_parameters
         sizes = [weights.numel() for weights in self._parameters]
         self._flat = torch.zeros(sum(sizes), device=device)
         for weights, part in zip(self._parameters, self._flat.split(sizes), strict=True):

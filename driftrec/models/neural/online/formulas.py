@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from driftrec.compute.jit import Array, formula, kernel
-from driftrec.models.neural.architecture import HISTORY_DAMPING
+from driftrec.models.neural.architecture import HISTORY_DAMPING, LONG_MEMORY
 from driftrec.models.neural.online.events import RECENT
 from driftrec.tables.rows import VOID
 
@@ -25,8 +25,6 @@ NEURAL_BIAS = 0
 NEURAL_COUNT = 1
 NEURAL_VECTORS = 4
 
-_MOST_COUNTED = 1024
-"""From this length on a history fades, so that its sum is bounded and its steps stay alive."""
 _PRIOR_EVENTS = 25
 _BIAS_PRIOR_EVENTS = 8
 _LEAST_USER_BIAS_RATE = 0.05
@@ -39,6 +37,8 @@ class Side(NamedTuple):
     rows: Array
     changed: Array
     pools: bool
+    memory: int
+    """From this length on a history fades, so that its sum is bounded and its steps stay alive."""
 
 
 class Steps(NamedTuple):
@@ -71,7 +71,7 @@ def _added(level: int, size: int) -> slice:
 def _pool(side: Side, number: int, partner: Array, level: int, size: int) -> None:
     row = side.rows[number]
     kept = f32(1)
-    if row[NEURAL_COUNT] < _MOST_COUNTED:
+    if row[NEURAL_COUNT] < side.memory:
         row[NEURAL_COUNT] += 1
     else:
         kept -= f32(1) / row[NEURAL_COUNT]
@@ -124,7 +124,7 @@ def add_user_biases(
 
 @formula
 def _pace(row: Array) -> float:
-    return 1 / math.sqrt(_PRIOR_EVENTS + min(row[NEURAL_COUNT], _MOST_COUNTED))
+    return 1 / math.sqrt(_PRIOR_EVENTS + min(row[NEURAL_COUNT], LONG_MEMORY))
 
 
 @formula
@@ -171,7 +171,7 @@ def _learn_items(
             continue
         row = items.rows[item]
         if len(event.items) == 1:  # a rating, which has no negatives
-            bias_rate = 1 / (min(row[NEURAL_COUNT], _MOST_COUNTED) + _BIAS_PRIOR_EVENTS)
+            bias_rate = 1 / (min(row[NEURAL_COUNT], LONG_MEMORY) + _BIAS_PRIOR_EVENTS)
         else:
             bias_rate = _pace(row)
         row[NEURAL_BIAS] += errors[slot] * bias_rate

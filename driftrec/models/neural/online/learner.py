@@ -16,7 +16,7 @@ from pydantic import Field
 from driftrec.compute.jit import Array
 from driftrec.errors import needs_extra
 from driftrec.models.learner import Learner, LearnerSettings
-from driftrec.models.neural.architecture import Architecture, Encoding
+from driftrec.models.neural.architecture import LONG_MEMORY, Architecture, Encoding
 from driftrec.models.neural.online import formulas
 from driftrec.models.neural.online.events import CHOSEN, RATED, forget_events, void_events
 from driftrec.models.neural.online.formulas import (
@@ -60,6 +60,7 @@ class NeuralSettings(LearnerSettings):
     architecture: Architecture = Architecture("history", "history", "multiply", "sum")
     embedding_size: int = Field(16, ge=1)
     learning_rate: float = Field(LEARNING_RATE, gt=0)
+    user_memory: int = LONG_MEMORY
 
 
 class _OpenBlock(Stateful):
@@ -176,8 +177,8 @@ class NeuralLearner(Learner[NeuralSettings]):
     def _sides(self) -> tuple[Side, Side]:
         user, item, *_ = self.settings.architecture
         return (
-            Side(self.users.used, self.users.changed, user != "id"),
-            Side(self.items.used, self.items.changed, item != "id"),
+            Side(self.users.used, self.users.changed, user != "id", self.settings.user_memory),
+            Side(self.items.used, self.items.changed, item != "id", LONG_MEMORY),
         )
 
     def _inputs(self, side: Side, rows: Array) -> tuple[Array, Array]:
