@@ -38,6 +38,7 @@ _PAPER = {
         "steps_per_window": 1,
         "first_window": 2000,
         "size_penalty": 0,
+        "slowdown_penalty": 0,
         "budget": 16,
     },
 }

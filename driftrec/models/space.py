@@ -24,6 +24,8 @@ class Range:
     step: float
     after_drift: bool | None = None
     """Whether it is searched only after a drift, or only at other times. None is always."""
+    is_step_size: bool = False
+    """Whether lowering it gains at once, as the weights stop jittering, but slows learning."""
 
     def position(self, value: float) -> float:
         inside = min(max(value, self.low), self.high)

@@ -1,7 +1,6 @@
 """One round of tuning: search for the settings that would have done best on a frozen window."""
 
 import math
-import threading
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
@@ -9,14 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftrec.compute.jit import Array
-from driftrec.models.learner import AnyLearner, LearnerSettings
+from driftrec.models.learner import LearnerSettings
 from driftrec.models.space import Hyperparameters, Range
 from driftrec.tuner import simplex as nelder_mead
+from driftrec.tuner.replay import PARTS, Replay
 from driftrec.tuner.settings import TunerSettings
 from driftrec.tuner.simplex import Search, Simplex
 
-_PARTS = 32
-"""Losses are compared part by part, since neighbouring events are not independent."""
 _STANDARD_ERRORS = 2.5
 _FLAT = 2e-4
 """A simplex whose losses differ by less than this share has nothing left to find."""
@@ -44,7 +42,7 @@ class Candidate:
 
     settings: Hyperparameters
     loss: float
-    """Mean prequential loss, raised by the size penalty. For ratings: squared, on unit scale."""
+    """Mean prequential loss, raised by the penalties. For ratings: squared, on unit scale."""
 
 
 @dataclass
@@ -61,26 +59,23 @@ class Outcome:
 class Round:
     """One Nelder-Mead search for the settings that would have done best on a window."""
 
-    def __init__(
-        self, settings: TunerSettings, plan: Plan, before: AnyLearner, events: Array
-    ) -> None:
-        self.cancelled = threading.Event()
-        self._settings = settings
+    def __init__(self, plan: Plan, replay: Replay) -> None:
+        self.cancelled = replay.cancelled
+        self._settings = replay.settings
         self._plan = plan
-        self._before = before
-        self._events = events[: plan.end - plan.start]
-        self._incumbent: LearnerSettings = before.settings
-        self._axes = free_axes(self._incumbent, settings, plan.after_drift)
-        self._as_printed = settings.schedule == "paper"
-        self._random = np.random.default_rng([before.key, plan.end])
+        self._replay = replay
+        self._incumbent: LearnerSettings = replay.before.settings
+        self._axes = free_axes(self._incumbent, replay.settings, plan.after_drift)
+        self._as_printed = replay.settings.schedule == "paper"
+        self._random = np.random.default_rng([replay.before.key, plan.end])
         self._losses: dict[LearnerSettings, Array] = {}
 
     def run(self) -> Outcome:
         # Meanwhile the window goes on growing, and an erasure may cancel this and wipe part of it.
-        self._events = self._events.copy()
-        self._before = self._before.excerpt(
-            np.arange(self._plan.users), np.arange(self._plan.items)
-        )
+        plan = self._plan
+        replay = self._replay
+        replay.events = replay.events[: replay.length].copy()
+        replay.before = replay.before.excerpt(np.arange(plan.users), np.arange(plan.items))
         if self.cancelled.is_set():
             raise CancelledError
         searches = [self._search(number) for number in range(self._settings.simplexes)]
@@ -106,8 +101,9 @@ class Round:
             centre = start + (number > 0) * self._random.normal(0, spread)
             points = [centre, *self._random.normal(centre, spread, (len(start), len(start)))]
         else:
-            # An earlier, shorter window may have led astray, so the defaults get a hearing too.
-            starts = yield from nelder_mead.scored(start, self._point(type(self._incumbent)()))
+            # An earlier, shorter window may have led astray, so other starts get a hearing too.
+            others = map(self._point, (self._replay.original, type(self._incumbent)()))
+            starts = yield from nelder_mead.scored(start, *others)
             points = nelder_mead.around(np.array(nelder_mead.ranked(starts)[0].point), strides)
         simplex = nelder_mead.ranked((yield from nelder_mead.scored(*points)))
         step = nelder_mead.paper_step if self._as_printed else nelder_mead.classic_step
@@ -156,21 +152,15 @@ class Round:
             candidate
             for candidate in dict.fromkeys(candidates)
             if candidate not in self._losses
-            and self._before.row_width(candidate) <= self._plan.most_width
+            and self._replay.before.row_width(candidate) <= self._plan.most_width
         ][: self._plan.evaluations - len(self._losses)]
-        before = self._before
-        events = self._events
         # The first half would favour whatever learns least.
-        counted = slice(0 if self._as_printed else len(events) // 2, None)
-        sums = before.try_out(new, events, self._plan.start, counted, _PARTS, self.cancelled)
-        for candidate, parts in zip(new, sums, strict=True):
-            extra_size = before.row_width(candidate) / before.row_width(type(candidate)()) - 1
-            penalty = self._settings.size_penalty * extra_size
-            self._losses[candidate] = parts * (1 + penalty) * _PARTS / len(events[counted])
+        counted_from = 0 if self._as_printed else len(self._replay.events) // 2
+        self._losses |= zip(new, self._replay.losses(new, counted_from), strict=True)
 
     def _clearly_better(self, candidate: LearnerSettings) -> bool:
         gains = self._losses[self._incumbent] - self._losses[candidate]
-        doubt = _STANDARD_ERRORS * gains.std(ddof=1) / math.sqrt(_PARTS)
+        doubt = _STANDARD_ERRORS * gains.std(ddof=1) / math.sqrt(PARTS)
         return bool(
             gains.mean() > max(doubt, self._settings.least_gain * self._loss(self._incumbent))
         )

@@ -46,7 +46,14 @@ class TunerSettings(BaseModel):
     size_penalty: float = Field(
         0.002,
         ge=0,
-        description="Share of the loss that each default model's worth of extra size must save.",
+        description="Share of the loss that each default model's worth of extra size must save "
+        "on the longest window.",
+    )
+    slowdown_penalty: float = Field(
+        0.05,
+        ge=0,
+        description="Share of the loss that each halving of `sgd`'s learning rate must save, "
+        "below both its first value and its default.",
     )
     memory: ByteSize = Field(
         ByteSize(2**30), description="Model size past which the tuner gives up larger embeddings."

@@ -17,6 +17,7 @@ from driftrec.compute.lanes import LANES
 from driftrec.models.learner import AnyLearner
 from driftrec.models.space import Hyperparameters
 from driftrec.tables.stored import Side, Stateful, stored
+from driftrec.tuner.replay import Replay
 from driftrec.tuner.round import Candidate, Outcome, Plan, Round, free_axes
 from driftrec.tuner.settings import TunerSettings
 from driftrec.tuner.window import Window
@@ -87,7 +88,7 @@ class Tuner(Stateful):
         self._new_decisions: list[Decision] = []
         self._settings = settings
         self._learner = learner
-        self._first_size = learner.settings.embedding_size
+        self._original = learner.settings
         self._enabled = settings.enabled
         self._running: tuple[Round, Future[Outcome]] | None = None
         self._resume_at: int | None = 0
@@ -236,11 +237,9 @@ class Tuner(Stateful):
         """Give back factors that the tuner added, once new rows have made them too dear."""
         learner = self._learner
         size = learner.settings.embedding_size
-        if (
-            size > self._first_size
-            and learner.size_in_bytes(learner.settings) > self._settings.memory
-        ):
-            smaller = {"embedding_size": max(size // 2, self._first_size)}
+        first_size = self._original.embedding_size
+        if size > first_size and learner.size_in_bytes(learner.settings) > self._settings.memory:
+            smaller = {"embedding_size": max(size // 2, first_size)}
             learner.configure(learner.settings.model_copy(update=smaller))
             self._end_campaign()
             self._decide("memory", (number, number, number), [], learner.settings.hyperparameters)
@@ -293,7 +292,10 @@ class Tuner(Stateful):
         if self._settings.schedule == "paper":
             return 1
         is_last = _GROWTH * campaign.length > self._settings.longest_window
-        return min(size, LANES) if is_last else size  # below one lane, nothing is saved
+        if is_last:
+            return min(size, LANES)  # below one lane, nothing is saved
+        # The first window holds all that has been learned, so there nothing is lost.
+        return min(size, self._original.embedding_size) if campaign.reason == "start" else size
 
     def _resume(self, campaign: _Campaign, number: int) -> None:
         """A cancelled round waits for half its events, so that many erasures cost few runs."""
@@ -302,10 +304,20 @@ class Tuner(Stateful):
         if number >= self._resume_at:
             self._keep_running(campaign)
 
+    def _replay(self, campaign: _Campaign) -> Replay:
+        window = self._window
+        return Replay(
+            self._settings,
+            self._original,
+            window.before,
+            window.events.used,
+            campaign.start,
+            campaign.length,
+        )
+
     def _keep_running(self, campaign: _Campaign) -> None:
         if campaign.plan and not campaign.outcome and not self._running:
-            window = self._window
-            search = Round(self._settings, campaign.plan, window.before, window.events.used)
+            search = Round(campaign.plan, self._replay(campaign))
             pool = ThreadPoolExecutor(1, "tuner")
             self._running = search, pool.submit(search.run)
             pool.shutdown(wait=False)
@@ -322,14 +334,11 @@ class Tuner(Stateful):
     def _adopt(self, campaign: _Campaign, plan: Plan) -> None:
         outcome = self._outcome(campaign)
         progress = self._progress
-        learner = self._learner
         updates = len(outcome.candidates) * campaign.length
         progress.spent += updates
         progress.updates += updates
         progress.rounds += 1
-        if outcome.adopted:
-            winner = learner.settings.model_copy(update=outcome.adopted)
-            self._window.relearn(learner, winner, campaign.start)
+        adopted = self._put_to_use(campaign, outcome.adopted) if outcome.adopted else None
         campaign.plan = campaign.outcome = None
         if self._settings.schedule == "paper":
             following = _Campaign(campaign.reason, plan.end, campaign.length, outcome.simplex)
@@ -337,7 +346,16 @@ class Tuner(Stateful):
         else:
             self._wait_for_longer_window(campaign)
         numbers = plan.start, plan.end, plan.adopt_at
-        self._decide(campaign.reason, numbers, outcome.candidates, outcome.adopted)
+        self._decide(campaign.reason, numbers, outcome.candidates, adopted)
+
+    def _put_to_use(self, campaign: _Campaign, found: Hyperparameters) -> Hyperparameters | None:
+        """Returns the new settings, unless the events since the round began speak against them."""
+        winner = self._learner.settings.model_copy(update=found)
+        onward = self._replay(campaign).confirm(winner)
+        if onward is None:
+            return None
+        self._window.relearn(self._learner, campaign.start, winner, campaign.length, onward)
+        return onward.hyperparameters
 
     def _decide(
         self,

@@ -128,8 +128,18 @@ class Window(Stateful):
         if is_theirs.any():
             self._merges = Rows.of(merges[~is_theirs])
 
-    def relearn(self, learner: AnyLearner, settings: LearnerSettings, first: int) -> None:
-        """Leave `learner` as if it had had `settings` since the window began, at event `first`."""
+    def relearn(
+        self,
+        learner: AnyLearner,
+        first: int,
+        settings: LearnerSettings,
+        count: int,
+        onward: LearnerSettings,
+    ) -> None:
+        """Leave `learner` as if it had had other settings since the window began, at event `first`.
+
+        Those are `settings` for `count` events, and then `onward`, which has the same size.
+        """
         users, items = self._users.rows.used, self._items.rows.used
 
         def put_back(source: AnyLearner) -> None:
@@ -141,12 +151,19 @@ class Window(Stateful):
 
         put_back(self.before)
         learner.configure(settings)
-        self.before = learner.excerpt(users, items)
         after = learner.excerpt(users, items)
-        start = 0
-        for visitor, account, stop in self._merges.used.tolist():
-            after.learn(self.events.used[start:stop], first + start)
-            after.merge(visitor, account)
-            start = stop
-        after.learn(self.events.used[start:], first + start)
+        learner.configure(onward)
+        self.before = learner.excerpt(users, items)
+        self._teach(after, first, 0, count)
+        after.configure(onward)
+        self._teach(after, first, count, self.events.size + 1)
         put_back(after)
+
+    def _teach(self, learner: AnyLearner, first: int, start: int, stop: int) -> None:
+        """The events from `start` to `stop`, each after the merges that came just before it."""
+        for visitor, account, place in self._merges.used.tolist():
+            if start <= place < stop:
+                learner.learn(self.events.used[start:place], first + start)
+                learner.merge(visitor, account)
+                start = place
+        learner.learn(self.events.used[start:stop], first + start)

@@ -50,7 +50,7 @@ _PLAIN_MEAN = 3.0
 class SgdSettings(FactorisationSettings):
     """The settings of the `sgd` learner."""
 
-    SPACE = (EMBEDDING_SIZES, Range("learning_rate", 5e-4, 2, step=1 / 2))
+    SPACE = (EMBEDDING_SIZES, Range("learning_rate", 5e-4, 2, step=2, is_step_size=True))
 
     kind: Literal["sgd"] = Field("sgd", description=KIND)
     rehearsal: Rehearsal = 0
