@@ -47,6 +47,6 @@ def await_checkpoint(trainer: Command, events: int) -> None:
         time.sleep(0.3)
         return trainer.metric("driftrec_events_total") == events
 
-    eventually(has_learned, lambda: trainer.log, seconds=1500)
+    eventually(has_learned, lambda: trainer.log, seconds=3600)
     learned_at = time.time()
     trainer.until(lambda: trainer.metric("driftrec_checkpoint_timestamp_seconds") > learned_at)

@@ -7,9 +7,10 @@ import numpy as np
 from driftrec.compute.jit import Array, formula, kernel
 from driftrec.models.ranking import bonuses, combiner, exploration, shortlist
 from driftrec.models.ranking.arrangement import arrange
-from driftrec.models.ranking.combiner import Combiner, Network
+from driftrec.models.ranking.combiner import Combiner
 from driftrec.models.ranking.embedding.formulas import Model
 from driftrec.models.ranking.exploration import Explored, TrialTables
+from driftrec.models.ranking.network import Network
 from driftrec.models.ranking.profiles import NOW, ProfileTables
 from driftrec.models.ranking.rules import ANY, NEW, NO_ROWS, Rules, may_list
 from driftrec.models.ranking.shortlist import (

@@ -5,6 +5,7 @@ import pytest
 
 from driftrec.loop.prequential import Loop
 from driftrec.models.ranking import combiner
+from driftrec.models.ranking import network as layout
 from driftrec.models.ranking.shortlist import FEATURES
 from driftrec.queries.queries import Queries
 from tests.models.ranking.logs import grouped, unrated
@@ -19,10 +20,8 @@ def loop():
 
 
 def plain_scores(weights, user_features, features):
-    rows = weights.astype(float).reshape(-1, combiner._HIDDEN)
-    inputs, user, (output,), direct = np.split(
-        rows, [combiner._USER, combiner._OUTPUT, combiner._DIRECT]
-    )
+    rows = weights.astype(float).reshape(-1, layout.HIDDEN)
+    inputs, user, (output,), direct = np.split(rows, [layout._USER, layout.OUTPUT, layout.DIRECT])
     hidden = np.maximum(features @ inputs + user_features @ user, 0)
     return features @ direct.ravel()[:FEATURES] + hidden @ output
 
@@ -48,7 +47,7 @@ def test_lists_are_scored_with_the_average_weights(loop):
     tables = loop.ranking.ranker.view()
     made = tables.shortlist
     size = made.size[0]
-    weights = tables.network.layers[combiner._AVERAGE]
+    weights = tables.network.layers[layout.AVERAGE]
     expected = plain_scores(weights, made.user_features, made.features[:size])
     assert size > 50
     np.testing.assert_allclose(made.scores[:size], expected, atol=1e-4)
@@ -66,10 +65,10 @@ def test_a_step_follows_the_gradient_of_the_log_likelihood(loop):
         nudge = 1e-6 * (np.arange(len(weights)) == place)
         change = log_likelihood(weights + nudge, kept) - log_likelihood(weights - nudge, kept)
         gradient[index] = change / 2e-6
-    squares = squares[places] * combiner._SQUARES_KEPT + gradient**2
-    expected = weights[places] + combiner._RATE * gradient / np.sqrt(squares + 1)
+    squares = squares[places] * layout._SQUARES_KEPT + gradient**2
+    expected = weights[places] + layout._RATE * gradient / np.sqrt(squares + 1)
     assert np.abs(gradient).max() > 0.1
-    np.testing.assert_allclose(layers[combiner._WEIGHTS, places], expected, atol=2e-5)
+    np.testing.assert_allclose(layers[layout.WEIGHTS, places], expected, atol=2e-5)
 
 
 def test_a_kept_sample_stands_for_the_whole_shortlist(loop):
