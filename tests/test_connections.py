@@ -14,7 +14,7 @@ from driftrec.ports import listening
 from tests.support.deployment import fetch
 from tests.support.topics import events
 
-START = b"GET /healthz HTTP/1.1\r\nconnection: close\r\n"
+START = b"GET /healthz HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n"
 
 
 def connect(url):
@@ -42,14 +42,14 @@ def test_a_head_may_be_as_large_as_the_limit_and_no_larger(url):
     head = (START + b"x: ").ljust(MAX_HEAD_BYTES - 4, b"x") + b"\r\n\r\n"
     assert answer(url, head).startswith(b"HTTP/1.1 200")
     assert answer(url, head[:-4] + b"xxxx").startswith(b"HTTP/1.1 431")
-    headers = START + b"x: y\r\n" * (MAX_HEADERS - 1)
+    headers = START + b"x: y\r\n" * (MAX_HEADERS - 2)
     assert answer(url, headers + b"\r\n").startswith(b"HTTP/1.1 200")
     for end in (b"", b"\r\n"):
         assert answer(url, headers + b"x: y\r\nx: y\r\n" + end).startswith(b"HTTP/1.1 431")
 
 
 def test_pipelined_requests_do_not_pile_up(url):
-    request = b"GET / HTTP/1.1\r\n\r\n"
+    request = b"GET / HTTP/1.1\r\nhost: localhost\r\n\r\n"
     last = START + b"\r\n"
     assert answer(url, request * MAX_PIPELINED + last).count(b"alive") == MAX_PIPELINED + 1
     assert answer(url, request * 1000 + last).count(b"alive") < 1000

@@ -12,6 +12,7 @@ from driftrec.events.details import Details, read_details
 from driftrec.files.items import read_items
 from driftrec.settings import make_settings
 from driftrec.sources import open_source
+from tests.support.nesting import DEPTHS, nested_json
 
 CLEAN = 'item,title,categories\n007,"Mug, blue",Kitchen|Gifts\n8,Lamp,\n'
 DETAILS = {"007": Details("Mug, blue", ["Kitchen", "Gifts"]), "8": Details("Lamp")}
@@ -118,3 +119,11 @@ def test_evaluate_reads_a_frames_catalogue_with_the_given_decimal_mark(
         {"user": ["ann"], "item": ["8"]}, {"columns.decimal": decimal}, items=items
     )
     assert read_details(described["user"][0].as_py()).attributes == {"price": price}
+
+
+@pytest.mark.parametrize("depth", DEPTHS)
+def test_a_deeply_nested_attribute_is_left_out(tmp_path, depth):
+    lines = [f'{{"item": "{n}", "a": {value}}}' for n, value in enumerate(nested_json(depth))]
+    (items := tmp_path / "items.jsonl").write_text("\n".join(['{"item": "8", "a": 1}', *lines]))
+    described = read_items(items).events["user"].to_pylist()
+    assert [read_details(each).attributes or {} for each in described] == [{"a": 1}, {}, {}]

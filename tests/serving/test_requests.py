@@ -12,6 +12,7 @@ from driftrec.serving import middleware
 from driftrec.serving.access import Access
 from driftrec.store.blobs import open_blobs
 from tests.support.deployment import events_in
+from tests.support.nesting import DEPTHS, nested_json
 from tests.support.servers import Writer, served, tastes
 
 JSON = {"Content-Type": "application/json"}
@@ -151,3 +152,18 @@ def test_a_read_token_alone_locks_the_rest():
     assert access.refusal("DELETE", "/v1/users", {b"authorization": b"Bearer "})[0] == 401
     with pytest.raises(DriftrecError, match="must differ"):
         Access("same", read_token="same").check_address("127.0.0.1")
+
+
+@pytest.mark.parametrize("depth", DEPTHS)
+def test_a_deeply_nested_value_is_refused(client, depth):
+    for value in nested_json(depth):
+        for path, body in (
+            ("recommendations", '{"user": %s}'),
+            ("recommendations", '{"where": {"a": %s}}'),
+            ("recommendations", '{"where": {"a": {"in": %s}}}'),
+            ("recommendations", '{"max_per": {"a": %s}}'),
+            ("predictions", '{"pairs": [%s]}'),
+            ("events", '{"events": [{"user": %s, "item": "i"}]}'),
+            ("items", '{"items": [{"item": "i", "attributes": {"a": %s}}]}'),
+        ):
+            assert refusal(client.post(f"/v1/{path}", content=body % value, headers=JSON))

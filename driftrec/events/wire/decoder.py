@@ -181,6 +181,8 @@ class Decoder:
             outside = self._contents.outside(self._fields.outside, content, envelope)
             rows = self._fields.rows(content, outside)
             return rows, _size(rows)
+        except RecursionError:
+            return Unreadable("the message is nested too deeply", False), 0
         except _BAD_MESSAGE as error:
             is_damaged = is_arrow and not isinstance(error, arrow.LayoutError)
             return Unreadable(str(error)[:300], is_damaged), 0

@@ -14,6 +14,7 @@ from driftrec.events.input import InputSettings
 from driftrec.events.wire import arrow
 from driftrec.events.wire.decoder import MAX_MESSAGE_BYTES, Decoder
 from driftrec.events.wire.records import to_json
+from tests.support.nesting import DEPTHS, nested_json
 from tests.support.topics import START, events, random_batch
 
 
@@ -85,7 +86,7 @@ BAD = {
     "not JSON": (b"user,item", "malformed"),
     "not UTF-8": (b'{"user": "\xff", "item": "i"}', r"'\udcff'"),
     "a list": (b"[1]", "not an object: 1"),
-    "deep": (b'{"x":' + b"[" * 100_000, "recursion"),
+    "deep": (b'{"x":' + b"[" * 1_000_000, "nested too deeply"),
     "no user": ({"item": "i"}, "user id"),
     "null user": (event(user=None), "user id"),
     "empty item": (event(item=""), "item id"),
@@ -154,3 +155,13 @@ def test_both_wire_formats_carry_a_batch_unchanged():
     )
     assert decode(to_json(batch)).batch.equals(batch)
     assert decode([arrow.encode(batch[50:])]).batch.equals(batch[50:])
+
+
+@pytest.mark.parametrize("depth", DEPTHS)
+@pytest.mark.parametrize("field", ["user", "item", "rating"])
+def test_a_deeply_nested_field_costs_only_its_own_message(field, depth):
+    for value in nested_json(depth):
+        message = json.dumps(event(**{field: "?"})).replace('"?"', value).encode()
+        batch, _, faults, *_ = decode([event(user="a"), message, event(user="b")])
+        assert list(faults) == [1] and len(faults[1]) < 400
+        assert batch["user"].to_pylist()[::2] == ["a", "b"]
