@@ -14,6 +14,7 @@ import numpy as np
 
 from driftrec.loop.tombstones import TOMBSTONE
 from driftrec.state import ranker_from_1
+from driftrec.state.kalman_from_1 import KalmanFrom1
 from driftrec.store.format import VERSION
 from driftrec.store.parts import Part, SomeRows, Value, bytes_of
 from driftrec.tables.ids import one_way
@@ -71,6 +72,7 @@ class _From1(Migration):
 
     def __init__(self) -> None:
         self._ranker = ranker_from_1.RankerFrom1()
+        self._kalman = KalmanFrom1()
 
     @staticmethod
     def settings(stored: dict[str, Any]) -> dict[str, Any]:
@@ -89,7 +91,7 @@ class _From1(Migration):
             ring = np.frombuffer(part.data, TOMBSTONE).copy()
             ring["digest"] = one_way(ring["digest"])  # it held the ids' fingerprints
             part = msgspec.structs.replace(part, data=bytes_of(ring))
-        yield from self._ranker.convert(part)
+        yield from self._ranker.convert(self._kalman.convert(part))
         if isinstance(part, Value) and part.path == "loop.rating.scale.progress":
             # The rating task began with the stream. Until it has seen a rating, it may begin anew.
             number = 0 if msgspec.msgpack.decode(part.data)["seen"] else None

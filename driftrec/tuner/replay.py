@@ -43,6 +43,11 @@ class Replay:
     """That of the window which the round searches."""
     cancelled: threading.Event = field(default_factory=threading.Event)
 
+    @property
+    def shortness(self) -> float:
+        """A multiplier for what new settings must save: on few events, a fast start wins."""
+        return math.sqrt(max(self.settings.longest_window / self.length, 1))
+
     def losses(self, candidates: Sequence[LearnerSettings], counted_from: int) -> list[Array]:
         """Each candidate's mean loss in each part of the counted events, with its penalty."""
         counted = slice(counted_from, None)
@@ -80,11 +85,9 @@ class Replay:
         """The share of its loss that stands for the costs which no window shows."""
         defaults = type(candidate)()
         extra_size = self.before.row_width(candidate) / self.before.row_width(defaults) - 1
-        # On few events, more factors can gain merely by starting faster.
-        shortness = math.sqrt(self.settings.longest_window / self.length)
         halvings = 0.0
         for name, size in _step_sizes(candidate).items():
             trusted = min(getattr(self.original, name), getattr(defaults, name))
             halvings += max(math.log2(trusted / size), 0)
-        for_size = self.settings.size_penalty * shortness * extra_size
+        for_size = self.settings.size_penalty * self.shortness * extra_size
         return for_size + self.settings.slowdown_penalty * halvings

@@ -161,9 +161,8 @@ class Round:
     def _clearly_better(self, candidate: LearnerSettings) -> bool:
         gains = self._losses[self._incumbent] - self._losses[candidate]
         doubt = _STANDARD_ERRORS * gains.std(ddof=1) / math.sqrt(PARTS)
-        return bool(
-            gains.mean() > max(doubt, self._settings.least_gain * self._loss(self._incumbent))
-        )
+        least = self._settings.least_gain * self._replay.shortness * self._loss(self._incumbent)
+        return bool(gains.mean() > max(doubt, least))
 
 
 def free_axes(model: LearnerSettings, settings: TunerSettings, after_drift: bool) -> list[Range]:

@@ -41,7 +41,10 @@ class TunerSettings(BaseModel):
         description="Updates in hand at the start, and the most that can be saved.",
     )
     least_gain: float = Field(
-        0.002, ge=0, lt=1, description="Share of the loss that new settings must save."
+        0.002,
+        ge=0,
+        lt=1,
+        description="Share of the loss that new settings must save on the longest window.",
     )
     size_penalty: float = Field(
         0.002,

@@ -15,6 +15,7 @@ from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
@@ -34,6 +35,11 @@ from tests.formats.released_examples import ERASED, ERASED_LATER, HIDDEN, RELEAS
 
 STORED, LEARNED = 1e-4, 2e-3
 """Tolerances. Processors round differently, and learning compounds that."""
+
+NEW_RULES = 0.2
+"""By how many stars ratings may differ on average, once `kalman` has learned by today's rules."""
+ERROR_RISE = 1.05
+"""Those rules learn from which items users choose, and these users choose at random."""
 
 TASKS = ["rating", "ranking"]
 
@@ -125,6 +131,22 @@ def assert_learned_alike(model, stored_facts, stored_lists):
         assert still_liked <= {each.item for each in model.user(user).recent}
 
 
+def assert_near(ratings, stored):
+    assert np.nanmean(np.abs(np.array(ratings, float) - np.array(stored, float))) < NEW_RULES
+
+
+def assert_rates_alike(model, stored):
+    """Today's `kalman` learner has other rules, so its ratings can only be like the stored ones."""
+    facts = examples.facts(model)
+    status = dict(stored["status"])
+    for name in ("rmse", "mae", "window_rmse"):
+        assert facts["status"][name] < ERROR_RISE * status.pop(name)
+    assert facts["status"]["hyperparameters"].keys() == status.pop("hyperparameters").keys()
+    for name, column in stored["predicted"].items():
+        assert_near(facts["predicted"][name], column)
+    assert_same(facts, without_recent(stored) | {"status": status, "predicted": {}}, LEARNED)
+
+
 def load_with_old_rules(name, folder):
     rules = {"ranking.repeats": False, "ranking.liked_from": 4 if name == "python" else None}
     return driftrec.Recommender.load(unpack(name, folder) / "state", rules)
@@ -158,8 +180,13 @@ class TestState:
 
     def test_goes_on_learning_ratings(self, name, model, tmp_path):
         predictions = examples.learn_later_events(model, tmp_path)
-        assert_same(predictions, answers(name)["later_predictions"], LEARNED)
-        assert_same(examples.facts(model), without_recent(answers(name)["later_facts"]), LEARNED)
+        stored = answers(name)
+        if "factor_variance" in model.status().hyperparameters:
+            assert_near(predictions, stored["later_predictions"])
+            assert_rates_alike(model, stored["later_facts"])
+        else:
+            assert_same(predictions, stored["later_predictions"], LEARNED)
+            assert_same(examples.facts(model), without_recent(stored["later_facts"]), LEARNED)
 
     def test_goes_on_learning_lists(self, name, tmp_path):
         with load_with_old_rules(name, tmp_path) as model:
@@ -238,8 +265,9 @@ class TestSeed:
     def test_starts_a_stream(self, task, seed):
         report = run("evaluate", seed.parent / "all.parquet", "--from-seed", seed)
         stored = answers(f"seed-{task}")["report"]
-        figures = {name: stored[name] for name in ("events", "resumed_from", "rmse", "mae")}
-        assert_same(report, figures, LEARNED)
+        assert_same(report, {name: stored[name] for name in ("events", "resumed_from")})
+        for name in ("rmse", "mae"):
+            assert (report[name] or 0) <= ERROR_RISE * (stored[name] or 0)
         assert report["seed"]["skipped"] == stored["seed"]["skipped"]
 
 
@@ -268,8 +296,7 @@ def taught_by_messages(brokers, tmp_path_factory):
 
 
 def test_each_kind_of_message_has_its_effect(taught_by_messages):
-    stored = without_recent(answers("messages")["facts"])
-    assert_same(examples.facts(taught_by_messages), stored, LEARNED)
+    assert_rates_alike(taught_by_messages, answers("messages")["facts"])
 
 
 def test_the_messages_give_their_lists(taught_by_messages):
@@ -310,13 +337,13 @@ def asker(server):
     return ask
 
 
-def assert_serves(server, ask, stored, tolerance):
+def assert_serves(server, ask, stored, compare_ratings):
     events = stored["status"]["events"]
     server.until(lambda: (ask("status") or {}).get("events") == events)
     users, items = examples.pairs()
     served = [ask("predictions", user=u, item=i) for u, i in zip(users, items, strict=True)]
-    columns = {name: [each[name] for each in served] for name in stored["predicted"]}
-    assert_same(columns, stored["predicted"], tolerance)
+    for name, column in stored["predicted"].items():
+        compare_ratings([each[name] for each in served], column)
     assert_same({user: ask("users", user=user) for user in USERS}, stored["users"])
     assert_same({item: ask("items", item=item) for item in stored["items"]}, stored["items"])
 
@@ -334,12 +361,12 @@ def test_train_carries_a_state_on_while_serve_follows_it(brokers, topic, tmp_pat
 
     with Command("serve", "--state", state, "--port", 0) as server:
         ask = asker(server)
-        assert_serves(server, ask, stored["facts"], STORED)
+        assert_serves(server, ask, stored["facts"], assert_same)
         assert not ask("users", user=ERASED_LATER)["known"]
         report = examples.train_to_the_end(brokers, topic, state)
-        assert_serves(server, ask, without_recent(stored["later_facts"]), LEARNED)
+        assert_serves(server, ask, without_recent(stored["later_facts"]), assert_near)
 
     assert report["resumed_from"] == stored["facts"]["status"]["events"]
     assert run("state", "show", state)["erasures_to_purge"] == 0
     with driftrec.Recommender.load(state) as model:
-        assert_same(examples.facts(model), without_recent(stored["later_facts"]), LEARNED)
+        assert_rates_alike(model, stored["later_facts"])

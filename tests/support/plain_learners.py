@@ -98,8 +98,17 @@ class PlainKalman(Plain):
         self.squares = np.zeros_like(self.network)
         self.drifts = learner.shared.used[names.DRIFTS, 0]
         self.trend, self.mean_popularity, self.mean_square, self.age = np.zeros(4), 0, 1, 0
-        size = (len(self.new_user) - HEAD) // 2
-        self.means, self.variances = slice(HEAD, HEAD + size), slice(HEAD + size, None)
+        size = (len(self.new_user) - HEAD) // 3
+        self.means, self.variances, self.centres = (
+            slice(HEAD + plane * size, HEAD + (plane + 1) * size) for plane in range(3)
+        )
+
+    def noise(self, user, item):
+        noisiness = 1 + 0.8 * user[names.USER_ERROR] + 0.6 * item[names.ITEM_ERROR]
+        return self.settings.observation_noise * self.mean_square * max(noisiness, 0.2)
+
+    def pull(self, taste, variance):
+        return np.clip(1 - taste / 1.6, 0, 2) / max(variance, 1)
 
     def lasting(self, user, item, second_order):
         """The estimate without what passes, and what it is made of."""
@@ -107,6 +116,7 @@ class PlainKalman(Plain):
         novelty = 2 / (2 + item[COUNT])
         quality = item[BIAS] + self.trend[1] * popularity + self.trend[2] * novelty
         p, q, vp, vq = (row[at] for at in (self.means, self.variances) for row in (user, item))
+        q = q - user[self.centres]
         variance = vp @ q**2 + vq @ p**2 + second_order * vp @ vq
         estimate = self.trend[0] + user[BIAS] + quality + p @ q
         estimate += user[names.QUALITY_SLOPE] * quality + user[names.POPULARITY_SLOPE] * popularity
@@ -124,6 +134,7 @@ class PlainKalman(Plain):
         estimate, popularity, item_novelty, quality, taste, variance = self.lasting(
             user, item, 0.15
         )
+        choice = self.pull(taste, variance)
         user_novelty = 5 / (5 + user[COUNT])
         estimate += user[mood] + self.trend[3] * user_novelty
         heads = [  # row, its prior, column, gradient, process noise
@@ -147,19 +158,24 @@ class PlainKalman(Plain):
         prediction = estimate + features @ self.network[16] + hidden @ self.network[17]
 
         error = target - estimate
-        spread = self.settings.observation_noise * self.mean_square + variance
+        spread = self.noise(user, item) + variance
 
-        def update(row, prior, means, variances, gradient, regained, pull=0):
+        def update(row, prior, means, variances, gradient, regained, share=1, pull=0):
             gain = row[variances] * gradient
-            row[means] += gain * (error / spread + pull)
+            row[means] += gain * (share * error / spread + pull)
             row[variances] += regained * (prior[variances] - row[variances]) - gain**2 / spread
 
-        p, q = user[self.means].copy(), item[self.means].copy()
-        update(user, self.new_user, self.means, self.variances, q, noise)
-        pull = (1000 / (1000 + item[COUNT])) ** 2
-        update(item, self.new_item, self.means, self.variances, p, 0.15 * noise, pull)
+        p, offset = user[self.means].copy(), item[self.means] - user[self.centres]
+        pull = 0.12 * choice * 75 / (75 + user[COUNT])
+        update(user, self.new_user, self.means, self.variances, offset, noise, 0.72, pull)
+        youth = 500 / (500 + item[COUNT])
+        pull = 0.85 * choice * youth**2
+        update(item, self.new_item, self.means, self.variances, p, 0.15 * noise, 0.62, pull)
+        user[self.centres] += (user_novelty / 7.5 + 0.0033) * offset
         for row, prior, at, gradient, regained in heads:
             update(row, prior, at, at + 1, gradient, regained)
+        company = 0.37 * user[names.USER_RECENT] + 0.15 * (user[names.USER_QUALITY] - quality)
+        item[BIAS] += item[BIAS + 1] * youth * company
 
         user_rate, item_rate = 0.2 * user_novelty + 0.002, 0.5 * item_novelty + 0.001
         follow(user, names.USER_SPREAD, abs(target - user[names.USER_RECENT]) - 0.7, 0.2)
@@ -174,10 +190,11 @@ class PlainKalman(Plain):
         return prediction
 
     def rehearse(self, user, item, target):
-        estimate, *_, variance = self.lasting(user, item, 0)
+        estimate, *_, taste, variance = self.lasting(user, item, 0)
+        pull = 0.5 * self.pull(taste, variance) * (500 / (500 + item[COUNT])) ** 2
         variance += user[BIAS + 1] + item[BIAS + 1]
-        spread = self.settings.observation_noise * self.mean_square + variance
-        step = self.settings.rehearsal * (target - estimate) / spread
+        spread = self.noise(user, item) + variance
+        step = self.settings.rehearsal * (0.8 * (target - estimate) / spread + pull)
         item[self.means] += item[self.variances] * user[self.means] * step
 
     def end_block(self):

@@ -61,7 +61,7 @@ def test_new_settings_keep_a_merge_of_users():
         merges(["visitor"], ["account"], 0),
     ]
     events = joined([stream[:2000], *visits, stream[2000:]])
-    start = QUICK | {"model.factor_variance": 0.0017}
+    start = QUICK | {"model.factor_variance": 0.0017, "tuner.least_gain": 0}
     with closing(Loop(make_settings(start))) as loop:
         loop.process(events[:4000])
         with closing(restarted(loop)) as tuned:

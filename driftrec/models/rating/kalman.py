@@ -38,6 +38,7 @@ from driftrec.tables.rows import Rows
 from driftrec.tables.stored import stored
 
 _LEAST_VARIANCE = np.float32(1e-12)
+_USUAL_WIDTH = HEAD + kalman.PLANES * LANES
 
 
 class KalmanSettings(FactorisationSettings):
@@ -53,7 +54,7 @@ class KalmanSettings(FactorisationSettings):
 
     kind: Literal["kalman"] = Field("kalman", description=KIND)
     factor_variance: float = Field(
-        0.05,
+        0.07,
         gt=0,
         le=100,
         description="Variance of a new user's first factor: how fast they learn.",
@@ -62,7 +63,7 @@ class KalmanSettings(FactorisationSettings):
         0.55, ge=1e-3, le=1e3, description="Noise in a rating, relative to the mean squared error."
     )
     process_noise: float = Field(
-        8e-4,
+        1e-3,
         ge=0,
         le=0.4,
         description="Share of its first variance that a weight regains per event.",
@@ -85,10 +86,10 @@ def _sweep(
 ) -> None:
     formulas = (observe, rehearse, conclude, tally, end_block)
     width = weights.users.shape[1]
-    if width == HEAD + 2 * LANES:  # the usual width gets code of its own, without loops
+    if width == _USUAL_WIDTH:  # the usual width gets code of its own, without loops
         sweep(
             formulas,
-            HEAD + 2 * LANES,
+            _USUAL_WIDTH,
             weights,
             users_changed,
             items_changed,
@@ -120,7 +121,7 @@ class KalmanLearner(Factorisation[KalmanSettings]):
     items: Rows = stored("items", per="item", columns=kalman.ITEM_COLUMNS, resizable=True)
     shared: Rows = stored("shared", rows=kalman.SHARED_NAMES, columns=kalman.FEATURE_NAMES)
 
-    PLANES = 2
+    PLANES = kalman.PLANES
     FORMULAS = FORMULAS
     _sweep = _sweep
 

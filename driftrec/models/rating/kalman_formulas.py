@@ -9,6 +9,14 @@ from driftrec.compute.lanes import Lanes, count, load, store
 from driftrec.models.head import BIAS, COUNT, HEAD, ONE, ZERO
 from driftrec.models.rating import corrector
 from driftrec.models.rating.corrector import FINAL_ERROR, add_to
+from driftrec.models.rating.kalman_factors import (
+    filter_factors,
+    filtered,
+    plane_size,
+    pull_of,
+    taste_of,
+    youth,
+)
 from driftrec.models.rating.kalman_layout import (
     AGE,
     AUDIENCE,
@@ -76,30 +84,24 @@ f32 = np.float32
 _MOOD_KEPT = f32(0.78)
 _STEADY_MOOD_VARIANCE = f32(0.04)
 _SECOND_ORDER = f32(0.15)
-_YOUNG = f32(1000)
+
+# By how much the noise in a rating rises with the usual error of its user, and of its item.
+_USER_NOISINESS = f32(0.8)
+_ITEM_NOISINESS = f32(0.6)
+_LEAST_NOISINESS = f32(0.2)
+
+# Good items are rated in runs. These weigh a user's last ratings, and the quality of those items.
+_RECENT_PULL = f32(0.37)
+_SEEN_PULL = f32(0.15)
+
+_REHEARSED_STEP = f32(0.8)
+_REHEARSED_PULL = f32(0.5)
 
 # Process noise, as multiples of that of a user's factors.
 _USER_BIAS_NOISE = f32(2)
-_ITEM_NOISE = f32(0.15)
 _ITEM_BIAS_NOISE = f32(0.03)
 
 _LEAST_SQUARE = f32(1e-4)
-
-
-@formula
-def _factors(
-    lanes: Lanes, total: Formula, user: Array, item: Array, second_order: f32
-) -> tuple[f32, f32]:
-    """p·q and its variance."""
-    size = (len(user) - HEAD) // 2
-    taste = lanes
-    variance = lanes
-    for k in range(HEAD, HEAD + size, count(lanes)):
-        p, p_variance = load(lanes, user, k), load(lanes, user, k + size)
-        q, q_variance = load(lanes, item, k), load(lanes, item, k + size)
-        taste += p * q
-        variance += p_variance * (q * q + second_order * q_variance) + q_variance * p * p
-    return total(taste), total(variance)
 
 
 @formula
@@ -119,12 +121,11 @@ def _lasting_terms(weights: Weights, user: Array, popularity: f32, quality: f32)
 
 
 @formula
-def _filtered(
-    mean: Lanes, variance: Lanes, gradient: Lanes, step: f32, precision: f32, regained: Lanes
-) -> tuple[Lanes, Lanes]:
-    """One weight after an event, where `step` is the error times `precision`."""
-    gain = variance * gradient
-    return mean + gain * step, variance - gain * gain * precision + regained
+def _noise(weights: Weights, user: Array, item: Array) -> f32:
+    """The variance of a rating around its true value."""
+    noisiness = ONE + _USER_NOISINESS * user[USER_ERROR] + _ITEM_NOISINESS * item[ITEM_ERROR]
+    usual = weights.prior[RATES, OBSERVATION_NOISE] * weights.shared[MEAN_SQUARE, 0]
+    return usual * max(noisiness, _LEAST_NOISINESS)
 
 
 @formula
@@ -132,32 +133,7 @@ def _filter_head(
     row: Array, prior: Array, at: int, gradient: f32, step: f32, precision: f32, noise: f32
 ) -> None:
     regained = noise * (prior[at + 1] - row[at + 1])
-    row[at], row[at + 1] = _filtered(row[at], row[at + 1], gradient, step, precision, regained)
-
-
-@formula
-def _filter_factors(
-    lanes: Lanes, weights: Weights, user: Array, item: Array, step: f32, precision: f32
-) -> None:
-    size = (len(user) - HEAD) // 2
-    prior = weights.prior
-    user_noise = prior[RATES, PROCESS_NOISE]
-    item_noise = user_noise * _ITEM_NOISE
-    # That a user chose an item at all is evidence that it suits their taste.
-    # That counts only while the item is young: without end, it would push all items one way.
-    youth = _YOUNG / (_YOUNG + item[COUNT])
-    item_step = step + youth * youth
-    for k in range(HEAD, HEAD + size, count(lanes)):
-        p, p_variance = load(lanes, user, k), load(lanes, user, k + size)
-        q, q_variance = load(lanes, item, k), load(lanes, item, k + size)
-        p_regained = user_noise * (load(lanes, prior[NEW_USER], k + size) - p_variance)
-        q_regained = item_noise * (load(lanes, prior[NEW_ITEM], k + size) - q_variance)
-        new_p, p_variance = _filtered(p, p_variance, q, step, precision, p_regained)
-        new_q, q_variance = _filtered(q, q_variance, p, item_step, precision, q_regained)
-        store(user, k, new_p)
-        store(user, k + size, p_variance)
-        store(item, k, new_q)
-        store(item, k + size, q_variance)
+    row[at], row[at + 1] = filtered(row[at], row[at + 1], gradient, step, precision, regained)
 
 
 @formula
@@ -172,7 +148,8 @@ def _meet_drift(lanes: Lanes, weights: Weights, row: Array, prior: Array) -> Non
         row[DRIFTS_MET] = weights.shared[DRIFTS, 0]
         share = weights.prior[RATES, DRIFT_NOISE]
         _follow(row, BIAS_VARIANCE, prior[BIAS_VARIANCE], share)
-        for k in range((len(row) + HEAD) // 2, len(row), count(lanes)):
+        size = plane_size(row)
+        for k in range(HEAD + size, HEAD + 2 * size, count(lanes)):
             add_to(row, k, lanes, share * (load(lanes, prior, k) - load(lanes, row, k)))
 
 
@@ -227,7 +204,7 @@ def observe(
 
     popularity, item_novelty, quality = _standing(weights, item)
     user_novelty = f32(5) / (f32(5) + user[COUNT])
-    taste, taste_variance = _factors(lanes, total, user, item, _SECOND_ORDER)
+    taste, taste_variance = taste_of(lanes, total, user, item, _SECOND_ORDER)
     passing_terms = user[MOOD] + weights.shared[TREND, USER_NOVELTY] * user_novelty
     estimate = _lasting_terms(weights, user, popularity, quality) + passing_terms + taste
     item_gradient = ONE + user[QUALITY_SLOPE]
@@ -250,9 +227,9 @@ def observe(
 
     # Only from here on is the rating read.
     note[FILTER_ERROR] = error = event.target - estimate
-    precision = ONE / (rates[OBSERVATION_NOISE] * mean_square + uncertainty)
+    precision = ONE / (_noise(weights, user, item) + uncertainty)
     step = error * precision
-    _filter_factors(lanes, weights, user, item, step, precision)
+    filter_factors(lanes, weights, user, item, pull_of(taste, taste_variance), step, precision)
     new_user = prior[NEW_USER]
     new_item = prior[NEW_ITEM]
     noise = rates[PROCESS_NOISE]
@@ -260,9 +237,11 @@ def observe(
     _filter_head(user, new_user, BIAS, ONE, step, precision, noise * _USER_BIAS_NOISE)
     _filter_head(user, new_user, QUALITY_SLOPE, quality, step, precision, noise)
     _filter_head(user, new_user, POPULARITY_SLOPE, popularity, step, precision, noise)
-    user[MOOD], user[MOOD_VARIANCE] = _filtered(
+    user[MOOD], user[MOOD_VARIANCE] = filtered(
         user[MOOD], user[MOOD_VARIANCE], ONE, step, precision, ZERO
     )
+    company = _RECENT_PULL * user[USER_RECENT] + _SEEN_PULL * (user[USER_QUALITY] - quality)
+    item[BIAS] += item[BIAS_VARIANCE] * youth(item) * company
     _learn_habits(user, item, event.target, note)
 
 
@@ -272,14 +251,15 @@ def rehearse(
 ) -> None:
     """Move the item's factors again, now that more is known of the user who rated it."""
     rates = weights.prior[RATES]
-    size = (len(user) - HEAD) // 2
     popularity, _, quality = _standing(weights, item)
-    taste, taste_variance = _factors(lanes, total, user, item, ZERO)
+    taste, taste_variance = taste_of(lanes, total, user, item, ZERO)
     estimate = _lasting_terms(weights, user, popularity, quality) + taste
-    noise = rates[OBSERVATION_NOISE] * weights.shared[MEAN_SQUARE, 0]
     uncertainty = user[BIAS_VARIANCE] + item[BIAS_VARIANCE] + taste_variance
     error = event.past_target - estimate
-    step = rates[REHEARSAL] * error / (noise + uncertainty)
+    evidence = _REHEARSED_STEP * error / (_noise(weights, user, item) + uncertainty)
+    pull = _REHEARSED_PULL * pull_of(taste, taste_variance) * youth(item) * youth(item)
+    step = rates[REHEARSAL] * (evidence + pull)
+    size = plane_size(user)
     for k in range(HEAD, HEAD + size, count(lanes)):
         add_to(item, k, lanes, load(lanes, item, k + size) * load(lanes, user, k) * step)
 

@@ -6,6 +6,9 @@ from driftrec.models.rating import corrector
 from driftrec.models.rating.corrector import FINAL_ERROR
 from driftrec.models.rating.layout import COLUMNS
 
+PLANES = 3
+"""Factors, their variances, and a user's centre."""
+
 # The head of a row. A filtered weight is followed by its variance.
 BIAS_VARIANCE = BIAS + 1
 QUALITY_SLOPE, QUALITY_SLOPE_VARIANCE = range(3, 5)

@@ -1,0 +1,78 @@
+"""Whether tuning ever does worse than none, and whether answering a log's drift alarms helps."""
+
+import argparse
+import statistics
+from typing import Any
+
+import pyarrow as pa
+
+from benchmarks.common import REAL_DATA, SEEDS, events, print_table, rmse, run_loop
+from benchmarks.logs import LOGS, load_log
+from driftrec.settings import make_settings
+from driftrec.sources import open_source
+
+LEARNERS = {
+    "kalman": {},
+    "sgd": {"model.kind": "sgd"},
+    "paper": {"model": make_settings({"preset": "paper"}).model.model_dump()},
+}
+RATED = (*REAL_DATA, "demo", "paper-1", "paper-2")
+RANKED = (*LOGS, "shop")
+UNTUNED = {"tuner.enabled": False}
+DEMO_CHUNKS = 1200
+
+
+def _ratings(name: str, seed: int) -> pa.Table:
+    if name != "demo":
+        return events(name, seed)
+    settings = make_settings({"random_seed": seed, "generator.chunks": DEMO_CHUNKS})
+    return pa.Table.from_batches(open_source("synthetic:demo", settings))
+
+
+def _rating_row(name: str, learner: str, seeds: list[int]) -> tuple:
+    def mean(changes: dict[str, Any]) -> float:
+        settings = LEARNERS[learner] | changes
+        return statistics.mean(
+            rmse(_ratings(name, seed), settings | {"random_seed": seed}) for seed in seeds
+        )
+
+    untuned, tuned = mean(UNTUNED), mean({})
+    return name, learner, untuned, tuned, f"{tuned / untuned - 1:+.2%}"
+
+
+def _ranking_row(name: str, seeds: list[int]) -> tuple:
+    """A tuner that adopts nothing changes no list, so then there is no run without it."""
+    alarms = adoptions = 0
+    changes = []
+    for seed in seeds:
+        table = load_log(name).events if name in LOGS else events(name, seed)
+        settings = {"task": "ranking", "random_seed": seed}
+        tuned = run_loop(table, settings)
+        adopted = sum(decision.adopted is not None for decision in tuned.decisions)
+        untuned = run_loop(table, settings | UNTUNED) if adopted else tuned
+        ndcg, plain = (each.loop.ranking.recall.cumulative.ndcg for each in (tuned, untuned))
+        changes.append(ndcg / plain - 1)
+        alarms += len(tuned.loop.drifts)
+        adoptions += adopted
+    return name, alarms, adoptions, f"{statistics.mean(changes):+.2%}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rated", nargs="*", default=RATED, choices=RATED)
+    parser.add_argument("--learners", nargs="+", default=LEARNERS, choices=LEARNERS)
+    parser.add_argument("--ranked", nargs="*", default=RANKED, choices=RANKED)
+    parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
+    given = parser.parse_args()
+    print_table(
+        ("data", "learner", "RMSE untuned", "tuned", "change"),
+        (_rating_row(name, each, given.seeds) for name in given.rated for each in given.learners),
+    )
+    print_table(
+        ("log", "alarms", "adoptions", "change in NDCG@20"),
+        (_ranking_row(name, given.seeds) for name in given.ranked),
+    )
+
+
+if __name__ == "__main__":
+    main()
