@@ -54,7 +54,7 @@ def search(
         Option(metavar="N", help="Trials, besides the named models'. \\[default: 100]"),
     ] = None,
     budget: Annotated[
-        str | None, Option(metavar="TIME", help="Stop training after, say, 90s, 10m or 2h.")
+        str | None, Option(metavar="TIME", help="End after about, say, 90s, 10m or 2h.")
     ] = None,
     device: DeviceOption = None,
     items: ItemsOption = None,
@@ -65,15 +65,15 @@ def search(
     """Find the architecture that suits a source, with AutoCF."""
     started = time.monotonic()
     from driftrec.events.meaning import Meanings
+    from driftrec.search_offline.processes import prepare_workers
     from driftrec.settings import load_settings
 
     flags = {"task": task, "split": split, "trials": trials, "budget": budget, "device": device}
     given = {f"search.{name}": str(value) for name, value in flags.items() if value is not None}
     settings = load_settings(config, assignments or (), given)
+    prepare_workers(settings.search)
     with needs_extra("torch"):
         from driftrec.search_offline.search import run_search
-        from driftrec.search_offline.workers import prepare_workers
-    prepare_workers(settings.search)
     source = announce_source(source_name, settings, items=items)
 
     so_far: list[Trial] = []

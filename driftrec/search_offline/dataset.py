@@ -128,6 +128,8 @@ def split_events(events: pa.Table, settings: SearchSettings, random_seed: int) -
         np.random.default_rng(random_seed).shuffle(order)
     held_out = round(HELD_OUT_SHARE * len(order))
     parts = [usable.take(np.sort(rows)) for rows in np.split(order, [-2 * held_out, -held_out])]
+    if settings.protocol == "stream":
+        parts = _with_commonest_items(parts, settings.max_items)
     joined = pa.concat_tables(parts)
     users, items = (pc.unique(joined[side]) for side in ("user", "item"))
     scale = _scale(parts[0]["rating"].to_numpy()) if settings.task == "rating" else Scale()
@@ -172,6 +174,20 @@ def _usable(events: pa.Table, settings: SearchSettings) -> pa.Table:
             f"A search needs at least {MIN_EVENTS} {counted}, and has {len(events)}.{advice}"
         )
     return events
+
+
+def _with_commonest_items(parts: list[pa.Table], most: int) -> list[pa.Table]:
+    """By the training part, which comes first. Every step of a trial has a cost for each item."""
+    items, counts = pc.value_counts(parts[0]["item"]).flatten()
+    if len(items) <= most:
+        return parts
+    commonest = items.take(np.argsort(-counts.to_numpy(), kind="stable")[:most])
+    parts = [part.filter(pc.is_in(part["item"], commonest)) for part in parts]
+    if not all(parts):
+        raise DriftrecError(
+            f"No held-out event has one of the {most:,} commonest items. Raise search.max_items."
+        )
+    return parts
 
 
 def _codes(ids: pa.ChunkedArray) -> np.ndarray:

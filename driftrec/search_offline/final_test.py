@@ -9,19 +9,22 @@ from driftrec.search_offline.dataset import Split
 from driftrec.search_offline.evaluators import MIN_LISTS, final_evaluator, ranked_sample
 from driftrec.search_offline.metrics import Fusion, Metrics
 
+# What even a network with an MLP can score on one core.
+_PAIRS_PER_SECOND = 4_000_000
+
 
 def score_in_time(
     models: Mapping[str, tuple[Network, ...]], split: Split, pairs: int, seconds: float
 ) -> tuple[dict[str, Metrics], int | None]:
     """Each model's metrics, and the number of lists that a ranking was tested on.
 
-    Where `pairs` make fewer than `MIN_LISTS`, it takes as many more as fit into `seconds`.
+    It takes as many as fit into `seconds`, up to those that `pairs` make or else `MIN_LISTS`.
     """
     dataset = split.dataset
     histories = dataset.histories()
 
-    def score(min_lists: int) -> dict[str, Metrics]:
-        evaluate = final_evaluator(dataset, split.test, pairs, min_lists)
+    def score(lists: int) -> dict[str, Metrics]:
+        evaluate = final_evaluator(dataset, split.test, 1, lists)
         distinct = {
             each: evaluate(Fusion(each, histories)) for each in dict.fromkeys(models.values())
         }
@@ -29,7 +32,8 @@ def score_in_time(
 
     if dataset.task == "rating":
         return score(MIN_LISTS), None
-    fewest = len(ranked_sample(dataset, split.test, pairs, 1))
+    sure_pairs = int(min(pairs, seconds * _PAIRS_PER_SECOND / len(set(models.values()))))
+    fewest = len(ranked_sample(dataset, split.test, sure_pairs, 1))
     most = len(ranked_sample(dataset, split.test, pairs))
     if fewest == most or math.isinf(seconds):
         return score(most), most

@@ -15,17 +15,19 @@ from driftrec.models.neural.network import Network
 from driftrec.models.neural.stages import Encoded
 from driftrec.models.ranking.embedding.mixing import ItemVectors
 
-_MOST_ITEMS = 2**16
 _SAMPLED_USERS = 16
+# A factor's spread over the items becomes this share of its power. Weight decay has shrunk the weak
+# factors most, and the stream's later events will bear more of them.
+_SPREAD_SHARE = 0.32
+_SPREAD_POWER = 0.6
 
 
 class Linearised:
-    """The slopes and offsets of the items with the most training events."""
+    """The slopes and offsets of the items that have training events."""
 
     def __init__(self, network: Network, histories: Histories) -> None:
         counts = histories.items.counts
-        most = min(int(counts.count_nonzero()), _MOST_ITEMS)
-        self._rows = counts.argsort(descending=True, stable=True)[:most]
+        self._rows = counts.nonzero().flatten()
         self._counts = counts[self._rows]
         self._network = network
         with torch.no_grad():
@@ -40,12 +42,13 @@ class Linearised:
 
     def rating_factors(self) -> Array:
         """For users whose factors have unit variance, the strongest factor first."""
-        spreads, axes = torch.linalg.eigh(torch.atleast_2d(self._users.T.cov(correction=0)))
-        factors = self._slopes @ axes * spreads.clamp(min=0).sqrt()
+        variances, axes = torch.linalg.eigh(torch.atleast_2d(self._users.T.cov(correction=0)))
+        factors = self._slopes @ axes * variances.clamp(min=0).sqrt()
         shares = self._counts / self._counts.sum()
         factors -= shares @ factors  # what all items share is the user's bias
-        _, axes = torch.linalg.eigh(factors.T * shares @ factors)
-        return (factors @ axes.flip(1)).numpy(force=True)
+        variances, axes = torch.linalg.eigh(factors.T * shares @ factors)
+        scales = _SPREAD_SHARE * variances.clamp(min=1e-10).sqrt() ** (_SPREAD_POWER - 1)
+        return (factors @ axes * scales).flip(1).numpy(force=True)
 
     @torch.no_grad()
     def ranking_vectors(self) -> ItemVectors:

@@ -5,6 +5,8 @@ import torch
 from torch import nn
 from torch.nn.functional import softplus
 
+from driftrec.search_offline.adam import Adam
+
 _HIDDEN = (32, 16)
 _STEPS = 100
 _PAIRS = 512
@@ -29,16 +31,13 @@ class Predictor:
             nn.Linear(second, 1),
             nn.Flatten(0),
         )
-        optimiser = torch.optim.Adam(
-            self._mlp.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True
-        )
+        optimiser = Adam(self._mlp.parameters(), _LEARNING_RATE, _WEIGHT_DECAY)
         inputs = torch.from_numpy(features)
         targets = torch.from_numpy(losses)
         for one, other in torch.randint(len(losses), (_STEPS, 2, _PAIRS)):
             scores = self._mlp(inputs)
             # One way round only, which also leaves out ties.
             better = targets[one] < targets[other]
-            optimiser.zero_grad()
             (softplus(scores[other] - scores[one]) * better).mean().backward()
             optimiser.step()
 

@@ -2,8 +2,12 @@
 
 import csv
 from collections.abc import Sequence
+from functools import partial
+from importlib import import_module
 from itertools import accumulate
+from operator import attrgetter
 from pathlib import Path
+from threading import Thread
 
 from driftrec.models.neural.architecture import Architecture
 from driftrec.search_offline.metrics import Metrics
@@ -30,6 +34,11 @@ def write_leaderboard(path: Path, trials: Sequence[Trial]) -> None:
             writer.writerow([*candidate.choices, *scores, outcome.status, *effort, outcome.error])
 
 
+def prepare() -> None:
+    """Import what `draw` needs in the background, while the workers train."""
+    Thread(target=import_module, args=["matplotlib.figure"]).start()
+
+
 def draw(path: Path, trials: Sequence[Trial], test: dict[str, Metrics]) -> None:
     """The course of the search on validation data, beside the result on test data."""
     from matplotlib.figure import Figure
@@ -44,8 +53,11 @@ def draw(path: Path, trials: Sequence[Trial], test: dict[str, Metrics]) -> None:
         values = [abs(trial.outcome.loss) for _, trial in points]
         if points:
             course.scatter([number for number, _ in points], values, 14, colour, label=label)
-    best = [abs(loss) for loss in accumulate((trial.outcome.loss for _, trial in scored), min)]
-    course.step([number for number, _ in scored], best, "C3", where="post", label="best so far")
+    outcomes = (trial.outcome for _, trial in scored)
+    best = [
+        abs(each.loss) for each in accumulate(outcomes, partial(min, key=attrgetter("standing")))
+    ]
+    course.step([number for number, _ in scored], best, "C3", where="post", label="winner so far")
     course.set(xlabel="trial", ylabel=f"validation {_LABELS[metric]}")
     course.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
     course.locator_params("x", integer=True)

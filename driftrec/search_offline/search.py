@@ -38,7 +38,7 @@ ProgressCallback = Callable[[Sequence[Trial], Trial | None], None]
 _MAY_CHANGE = {"trials", "budget", "patience", "device", "workers", "ray_address", "test_pairs"}
 # Of the time that is left, so that the named models cannot use up a short budget.
 _NAMED_TIME_SHARE = 1 / 3
-# Of the budget, and on top of it, for testing more users than `test_pairs` make.
+# Of the budget, for the test of a ranking.
 _TEST_TIME_SHARE = 0.1
 
 
@@ -80,7 +80,7 @@ def run_search(
     `catalogue` is for the seed. `spent` seconds of the budget have gone on opening the source.
     """
     budget = settings.budget or math.inf
-    deadline = time.monotonic() + budget - spent
+    started = time.monotonic()
     if is_by_the_paper(folder) and "validation" not in settings.model_fields_set:
         settings = settings.model_copy(update={"validation": "paper"})
     events = _read(source, settings.max_events)
@@ -89,16 +89,21 @@ def run_search(
     identity = settings.model_dump(mode="json", exclude=_MAY_CHANGE)
     identity |= {"events": _digest(wanted), "random_seed": random_seed}
     if settings.protocol == "paper":  # recorded as 0.1.0 did, whose searches can go on
-        del identity["validation"], identity["cost_penalty"]
+        del identity["validation"], identity["cost_penalty"], identity["max_items"]
+    test_seconds = _TEST_TIME_SHARE * budget if settings.task == "ranking" else 0
+    # Saving takes about as long as reading did.
+    kept_back = min(time.monotonic() - started + test_seconds, budget / 2) if settings.budget else 0
+    deadline = started + budget - spent - kept_back
     with ExitStack() as stack:
         training = stack.enter_context(ExitStack())
         workers = training.enter_context(open_workers(Job(split.dataset, settings, random_seed)))
         journal = stack.enter_context(open_journal(folder, identity))
         on_progress(journal.trials, None)
         schedule = Schedule(settings, random_seed, len(workers))
+        report.prepare()
         _run_rounds(schedule, workers, journal, deadline, on_progress)
         training.close()  # the test needs their memory, and some may be busy with a dropped trial
-        winners, result = _conclude(journal, split, settings.test_pairs, _TEST_TIME_SHARE * budget)
+        winners, result = _conclude(journal, split, settings.test_pairs, test_seconds)
         seed = Seed(
             split=settings.split,
             vocabulary=split.vocabulary,

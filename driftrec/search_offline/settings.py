@@ -44,13 +44,15 @@ class SearchSettings(BaseModel):
     """The gain for the compiled learner that a model has to add to be worth twice the cost."""
     min_records: int = Field(default=0, ge=0)
     """Leave out users and items with fewer events than this. The paper takes 20."""
+    max_items: int = Field(default=2**16, ge=1)
+    """Under `stream` validation, leave out all items but this many with the most events."""
     max_events: int | None = Field(default=None, ge=1)
     """Read only this many events from the start of the source."""
 
     trials: int | None = Field(default=None, ge=1)
     """Trials over the whole space. Unset, it is 100, or no limit if there is a `budget`."""
     budget: Positive | None = None
-    """Seconds after which training stops, or a time such as `10m` or `2h`."""
+    """Seconds after which the search is to end, or a time such as `10m` or `2h`."""
     named_every: int = Field(default=20, ge=0)
     """Each named architecture gets one more trial for this many of `trials`. 0 gives them none."""
     patience: int = Field(default=100, ge=1)

@@ -14,6 +14,7 @@ from torch.nn.utils.parametrize import register_parametrization
 
 from driftrec.models.neural.network import Network, pairs_at_once
 from driftrec.models.neural.stages import Encoded
+from driftrec.search_offline.adam import Adam
 from driftrec.search_offline.dataset import Dataset, Part, history_levels
 from driftrec.search_offline.losses import Lookup, Loss, make_loss
 from driftrec.search_offline.settings import SearchSettings
@@ -64,16 +65,9 @@ class Trainer:
             if encoder.pools_history:
                 register_parametrization(encoder, "table", _Centred(side.usage))
         decay = candidate.weight_decay / len(self.dataset.training.users)
-        optimiser = torch.optim.Adam(
-            network.parameters(),
-            candidate.learning_rate,
-            betas=(0.9, 0.99),
-            weight_decay=decay,
-            fused=True,
-        )
+        optimiser = Adam(network.parameters(), candidate.learning_rate, decay, beta2=0.99)
         while True:
             for withheld in self._steps():
-                optimiser.zero_grad()
                 self._add_gradients(network, withheld)
                 optimiser.step()
                 _follow(average, network)
@@ -115,7 +109,9 @@ class Trainer:
             events = training.take(withheld[places])
             loss = self._block_loss(network, users.take, items.take, events, places)
             (loss * (FOLDS / len(training.users))).backward()
-        torch.autograd.backward([*encoded[0], *encoded[1]], users.gradients + items.gradients)
+        # As one number, since torch imports sympy to check gradients that it is given.
+        columns = zip([*encoded[0], *encoded[1]], users.gradients + items.gradients, strict=True)
+        torch.stack([each.flatten() @ given.flatten() for each, given in columns]).sum().backward()
 
 
 class _Gatherer:

@@ -2,7 +2,6 @@
 
 import math
 import multiprocessing.connection
-import multiprocessing.forkserver
 import os
 import pickle
 import signal
@@ -13,12 +12,13 @@ from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wai
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, closing, contextmanager
 from multiprocessing.connection import Connection
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 
 from driftrec.errors import DriftrecError
 from driftrec.search_offline.dataset import Dataset
+from driftrec.search_offline.processes import process_context
 from driftrec.search_offline.settings import SearchSettings
 from driftrec.search_offline.trial import Outcome, TrialRequest, TrialRunner, Weights, failure
 
@@ -69,21 +69,6 @@ def run_trials(
             idle.append(worker)
             error = future.exception()
             yield request, failure(error) if error else future.result()
-
-
-def prepare_workers(settings: SearchSettings) -> None:
-    """Let local workers import their libraries while the caller reads the events."""
-    if settings.workers != 0 and not settings.ray_address:
-        _process_context()
-
-
-def _process_context() -> Any:
-    if "forkserver" not in multiprocessing.get_all_start_methods():
-        return multiprocessing.get_context("spawn")
-    # Imported once for all workers. Adam needs the second, which takes seconds.
-    multiprocessing.set_forkserver_preload([__name__, "torch._dynamo"])
-    multiprocessing.forkserver.ensure_running()
-    return multiprocessing.get_context("forkserver")
 
 
 @contextmanager
@@ -146,7 +131,7 @@ class _ProcessWorker:
         self._executor = self._start()
 
     def _start(self) -> ProcessPoolExecutor:
-        context = _process_context()
+        context = process_context()
         self._stop, self._lifeline = context.Pipe(duplex=False)
         return ProcessPoolExecutor(1, context, _enter_process, (self._job, self._gpu, self._stop))
 

@@ -1,17 +1,19 @@
 """The search on a time split: each held-out event is predicted from the history up to it."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 import pyarrow as pa
 import pytest
 import torch
 
+from driftrec.errors import DriftrecError
 from driftrec.events.batch import make_batch
 from driftrec.events.meaning import USUAL
 from driftrec.models.neural.architecture import Architecture
 from driftrec.models.neural.network import Network
+from driftrec.search_offline.adam import Adam
 from driftrec.search_offline.dataset import Part, history_levels, split_events
 from driftrec.search_offline.evaluators import final_evaluator
 from driftrec.search_offline.linear import Linearised
@@ -117,6 +119,30 @@ def test_a_low_rating_is_no_like_unless_as_in_the_paper(events, changes, liked_f
     wanted = wanted_events(events, RANKING.model_copy(update=changes), USUAL, liked_from)
     # The scale is found from the first ratings.
     assert min(wanted["rating"].to_pylist()[100:]) == least
+
+
+def test_only_the_items_with_the_most_training_events_are_kept(events):
+    split = split_events(events, quick(split="time", max_items=10), 0)
+    counts = Counter(events["item"].to_pylist()[:1600])
+    assert set(split.vocabulary.items.to_pylist()) == {item for item, _ in counts.most_common(10)}
+    assert len(split.history) == sum(count for _, count in counts.most_common(10))
+    never_again = pa.table(make_batch(["u"] * 99, np.arange(99).astype(str), [1.0] * 99))
+    with pytest.raises(DriftrecError, match=r"Raise search\.max_items"):
+        split_events(never_again, quick(split="time", max_items=10), 0)
+
+
+def test_adam_takes_the_steps_of_torchs_own():
+    own, other = (torch.linspace(-1, 2, 5).requires_grad_() for _ in range(2))
+    unused = torch.ones(1, requires_grad=True)
+    optimiser = Adam([own, unused], 0.1, weight_decay=0.3)
+    reference = torch.optim.Adam([other], 0.1, weight_decay=0.3)
+    for _ in range(3):
+        reference.zero_grad()
+        (own**3 + other**3).sum().backward()
+        optimiser.step()
+        reference.step()
+    torch.testing.assert_close(own, other)
+    assert unused == 1
 
 
 def test_the_winner_adds_most_for_its_cost():

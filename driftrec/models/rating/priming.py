@@ -8,7 +8,7 @@ from driftrec.models.head import COUNT, HEAD
 from driftrec.models.rating.factorisation import AnyFactorisation
 from driftrec.models.rating.layout import NEW_ITEM, NEW_USER
 
-_VARIANCE_LEFT = 0.25
+_VARIANCE_LEFT = 0.2
 # A row whose count is 0 would be started anew.
 _HARDLY_A_RATING = 1e-6
 
