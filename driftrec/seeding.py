@@ -11,6 +11,7 @@ from driftrec.events.arrays import keep
 from driftrec.events.batch import Batch, joined, numbers, with_column
 from driftrec.loop.prequential import Loop
 from driftrec.loop.seeded.comparison import Comparison, Metric
+from driftrec.loop.seeded.member import Lifetime
 from driftrec.loop.seeded.prefix import digest_of, entries_of
 from driftrec.loop.seeded.settings import Origin
 from driftrec.loop.settings import LoopSettings
@@ -23,8 +24,8 @@ if TYPE_CHECKING:
 _LOG = logging.getLogger(__name__)
 _AT_ONCE = 2**18
 _MOST_COMPARED = 2**15
-_MOST_LISTS = 2**16
-"""The combiner learns from each of this many held-out events, which a stream could not afford."""
+_MOST_LISTS = 2**17
+"""The combiner learns from each of a seed's last so many events. A stream cannot afford that."""
 
 
 def new_loop(settings: LoopSettings) -> Loop:
@@ -88,42 +89,46 @@ class _Start:
         """The network has its say where its training events end, and so never on one of them."""
         from driftrec.search_offline.warm_start import copy_network, hand_over
 
-        loop = self._until_trained()
+        count = len(self._events)
+        listed_from = count - _MOST_LISTS if self._is_ranking and self._hands_over else count + 1
+        loop = self._until_trained(listed_from)
         if self._has_task and self._hands_over:
             hand_over(self._seed, loop, self._events[: self._trained])
-        if loop.member and self.keeps_network:
-            copy_network(
-                self._seed, loop.member.learner, loop.member.recent, loop.users, loop.items
-            )
-            loop.member.lifetime.joined_at = loop.counts.events
-            loop.member.lifetime.retired_at = None
-        start = self._trained
-        if loop.ranking and self._is_ranking and self._hands_over:
-            start = max(start, len(self._events) - _MOST_LISTS)
-            _feed(loop, self._events[self._trained : start])
-            loop.ranking.lists_every_event = True
-        results = self._finish(loop, start)
+        if (member := loop.member) and self.keeps_network:
+            copy_network(self._seed, member.learner, member.recent, loop.users, loop.items)
+            member.lifetime = Lifetime(joined_at=loop.counts.events)
+        self._learn(loop, self._trained, self._compared, listed_from)
+        results = self._finish(loop)
         if loop.ranking:
             loop.ranking.lists_every_event = False
         return loop, results
 
     def unseeded(self) -> tuple[Loop, Array]:
-        loop = self._until_trained()
-        results = self._finish(loop, self._trained)
+        never = len(self._events) + 1
+        loop = self._until_trained(never)
+        self._learn(loop, self._trained, self._compared, never)
+        results = self._finish(loop)
         assert results is not None
         return loop, results
 
-    def _until_trained(self) -> Loop:
+    def _until_trained(self, listed_from: int) -> Loop:
         loop = Loop(self._settings)
         _feed(loop, self._seed.catalogue)
-        _feed(loop, self._events[: self._trained])
+        self._learn(loop, 0, self._trained, listed_from)
         if loop.member:
             loop.member.lifetime.retired_at = loop.counts.events
         return loop
 
-    def _finish(self, loop: Loop, start: int) -> Array | None:
+    def _learn(self, loop: Loop, start: int, stop: int, listed_from: int) -> None:
+        """From the event at `listed_from` on, the combiner learns from every one."""
+        middle = min(max(listed_from, start), stop)
+        _feed(loop, self._events[start:middle])
+        if loop.ranking:
+            loop.ranking.lists_every_event = listed_from <= stop
+        _feed(loop, self._events[middle:stop])
+
+    def _finish(self, loop: Loop) -> Array | None:
         """Returns each compared event's squared error or NDCG, if there is anything to compare."""
-        _feed(loop, self._events[start : self._compared])
         last = self._events[self._compared :]
         if not (self._has_task and len(last)):
             _feed(loop, last)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from driftrec.models.neural.architecture import NAMED_ARCHITECTURES, Architecture
 from driftrec.search_offline.settings import SearchSettings
-from driftrec.search_offline.space import Space
+from driftrec.search_offline.space import Candidate, Space
 from driftrec.search_offline.strategy import Strategy
-from driftrec.search_offline.trial import Trial, TrialRequest, best_first, cutoff
+from driftrec.search_offline.trial import Trial, TrialRequest, best_first, cutoff, least_gain
 
 ROUND_TRIALS = 10
 # A trial goes on while it may still come among this many of the best architectures.
@@ -56,8 +56,9 @@ class Schedule:
         if due and (requests := self._named_requests(trials, strategy)):
             return Round(True, requests)
         chosen = strategy.choose(self._space.candidates, count)
-        shared = self._cutoff(list(leaders(trials).values()), CUTOFF_PLACE)
-        return Round(False, [TrialRequest(each, shared) for each in chosen]) if chosen else None
+        competitors = list(leaders(trials).values())
+        requests = [self._request(each, competitors, CUTOFF_PLACE) for each in chosen]
+        return Round(False, requests) if requests else None
 
     def _named_requests(self, trials: Sequence[Trial], strategy: Strategy) -> list[TrialRequest]:
         """A named model starts in the middle of each range, and competes only with itself."""
@@ -71,13 +72,17 @@ class Schedule:
             options = (
                 self._space.around(architecture) if own else [self._space.middle(architecture)]
             )
-            requests += [
-                TrialRequest(each, self._cutoff(own, 1)) for each in strategy.choose(options, 1)
-            ]
+            requests += [self._request(each, own, 1) for each in strategy.choose(options, 1)]
         return requests
 
-    def _cutoff(self, competitors: Sequence[Trial], place: int) -> float:
-        return cutoff(competitors, place) if self._settings.stop_weak_trials else math.inf
+    def _request(
+        self, candidate: Candidate, competitors: Sequence[Trial], place: int
+    ) -> TrialRequest:
+        """For a trial that goes on while it may still reach this place among the competitors."""
+        if not self._settings.stop_weak_trials:
+            return TrialRequest(candidate)
+        bar = least_gain(competitors, place)
+        return TrialRequest(candidate, cutoff(competitors, place), least_gain=bar)
 
     def _has_converged(self, trials: Sequence[Trial]) -> bool:
         """The paper's rule: no gain in `patience` trials since the named models were beaten."""

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
+from copy import deepcopy
 from itertools import islice
 from typing import Literal, NamedTuple
 
@@ -37,6 +38,8 @@ class TrialRequest(NamedTuple):
     seconds: float = math.inf
     is_needed: bool = True
     """Whether it must give a result even if its seconds are over when a worker gets to it."""
+    least_gain: float = math.inf
+    """With this gain it goes on in spite of the cutoff, since a weak network can add much."""
 
 
 class Outcome(NamedTuple):
@@ -86,6 +89,12 @@ def cutoff(competitors: Sequence[Trial], place: int) -> float:
     """The loss of the competitor in this place, if there are so many."""
     losses = sorted(trial.outcome.loss for trial in competitors)
     return losses[place - 1] if len(losses) >= place else math.inf
+
+
+def least_gain(competitors: Sequence[Trial], place: int) -> float:
+    """The gain of the competitor in this place, or 0 if that is more."""
+    gains = sorted((trial.outcome.gain or 0 for trial in competitors), reverse=True)
+    return max([0, *gains[place - 1 : place]])
 
 
 def is_behind(curve: Sequence[float], cutoff: float) -> bool:
@@ -145,9 +154,16 @@ class TrialRunner:
                 best = metrics
                 weights = {name: values.cpu().numpy().copy() for name, values in state.items()}
             curve.append(loss)
-            if status := self._reason_to_end(curve, request, deadline):
+            status = self._reason_to_end(curve, request, deadline)
+            if status == "stopped":
+                gain = self._gain(network, weights, deadline)
+                if gain is not None and gain >= request.least_gain:
+                    request = request._replace(cutoff=math.inf)
+                    status = None
+            if status:
                 break
-        gain = self._gain(network, weights, deadline)
+        if status != "stopped":
+            gain = self._gain(network, weights, deadline)
         penalty = self._settings.cost_penalty * math.log2(network.cost) if self._gain_of else 0.0
         seconds = time.process_time() - started
         outcome = Outcome(status or "finished", tuple(curve), best, seconds)
@@ -156,6 +172,7 @@ class TrialRunner:
     def _gain(self, network: Network, weights: Weights, deadline: float) -> float | None:
         if not self._gain_of or time.monotonic() >= deadline:
             return None
+        network = deepcopy(network)  # its training may go on
         network.load_state_dict({name: torch.from_numpy(each) for name, each in weights.items()})
         gain = self._gain_of(Linearised(network, self.trainer.histories), deadline)
         return gain if gain is not None and math.isfinite(gain) else None

@@ -167,6 +167,18 @@ def test_a_trained_network_gains_and_a_trial_without_time_is_not_measured(events
     assert outcome.penalty == pytest.approx(3 * settings.cost_penalty)  # 8 multiplications
 
 
+def test_a_weak_network_goes_on_if_it_gains_enough(events):
+    settings = RATING.model_copy(update={"max_checks": 8})
+    runner = TrialRunner(split_events(events, settings, 0).dataset, settings, 0)
+    free, stopped, spared = (
+        runner.run(TrialRequest(HISTORY_DOT, cutoff, least_gain=least_gain))[0]
+        for cutoff, least_gain in ((math.inf, 1), (-9, 1), (-9, -1))
+    )
+    assert (stopped.status, len(stopped.curve)) == ("stopped", 3)
+    assert stopped.gain not in (None, free.gain)
+    assert (spared.status, spared.curve, spared.gain) == ("finished", free.curve, free.gain)
+
+
 @pytest.mark.parametrize("name", ["history/history/multiply/vec", "history_mlp/id/concat/sum"])
 def test_a_network_that_is_linear_in_the_user_keeps_its_scores(name):
     dataset = split_events(sessions(), RANKING, 0).dataset

@@ -54,8 +54,12 @@ class Comparison:
             )
         sentence = (
             f"On the seed's last {self.events:,} events, {self.metric} was {self.seeded:.4f} with "
-            f"the search's model and {self.unseeded:.4f} after only streaming the same events: "
+            f"the seed and {self.unseeded:.4f} after only streaming the same events: "
             f"{abs(self.gain):.2%} {'better' if self.gain > 0 else 'worse'}, "
             f"give or take {self.gain_error:.2%}."
         )
-        return sentence if self.is_used else f"{sentence} So the stream began without that model."
+        return (
+            sentence
+            if self.is_used
+            else f"{sentence} So the stream went on without the seed's model."
+        )

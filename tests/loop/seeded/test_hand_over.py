@@ -74,7 +74,7 @@ def test_the_report_gives_the_figures_of_both_starts(task, capsys):
     print_result(report, as_json=False)
     last_line = capsys.readouterr().out.splitlines()[-1]
     assert last_line == report.seed.verdict
-    assert f"{comparison.seeded:.4f} with the search's model" in last_line
+    assert f"{comparison.seeded:.4f} with the seed" in last_line
 
 
 def test_held_out_ratings_do_not_reach_the_weights_that_predict_them():
@@ -92,7 +92,7 @@ def test_held_out_ratings_do_not_reach_the_weights_that_predict_them():
 
 
 @pytest.mark.parametrize(
-    ("gain", "words"), [(-0.01, "nothing more"), (0.01, "began without that model")]
+    ("gain", "words"), [(-0.01, "nothing more"), (0.01, "went on without the seed's model")]
 )
 def test_a_harmful_network_leaves_the_stream_as_it_would_be_without(gain, words):
     seed = seed_for("rating")
