@@ -134,8 +134,11 @@ class _Start:
             _feed(loop, last)
             return None
         if not self._is_ranking:
+            assert loop.rating
+            predictions = loop.process(last).predictions
             ratings = numbers(loop.meanings.interpret(last).batch["rating"], np.nan)
-            return np.square(loop.process(last).predictions - ratings)
+            fit = loop.rating.scale.fit  # so that one absurd rating does not decide
+            return np.square(predictions - ratings.clip(fit.low, fit.high))
         assert loop.ranking
         ranker = loop.ranking.ranker
         ranker.settings = ranker.settings.model_copy(update={"score_every": 1})

@@ -295,7 +295,7 @@ class Tuner(Stateful):
         if is_last:
             return min(size, LANES)  # below one lane, nothing is saved
         # The first window holds all that has been learned, so there nothing is lost.
-        return min(size, self._original.embedding_size) if campaign.reason == "start" else size
+        return size if campaign.start else min(size, self._original.embedding_size)
 
     def _resume(self, campaign: _Campaign, number: int) -> None:
         """A cancelled round waits for half its events, so that many erasures cost few runs."""

@@ -46,7 +46,7 @@ class Comparison:
 
     def __str__(self) -> str:
         if not self.events:
-            return "What the seed gained is not known: there were no held-out events to compare on."
+            return "What the seed gained is not known: nothing was compared on held-out events."
         if self.seeded == self.unseeded:
             return (
                 "The seed gave its events and nothing more: the search found no model that "

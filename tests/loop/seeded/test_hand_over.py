@@ -80,7 +80,7 @@ def test_the_report_gives_the_figures_of_both_starts(task, capsys):
 def test_held_out_ratings_do_not_reach_the_weights_that_predict_them():
     seed = seed_for("rating")
     ratings = seed.events["rating"].to_numpy().copy()
-    ratings[-1] += 1
+    ratings[-1] -= 1
     other = replace(seed, events=seed.events.set_column(2, "rating", [ratings]))
     with seeded(seed) as one, seeded(other) as another:
         first, second = (each.prefix.comparison for each in (one, another))
@@ -88,7 +88,7 @@ def test_held_out_ratings_do_not_reach_the_weights_that_predict_them():
     with seeded(replace(seed, events=seed.events.slice(0, SEEN - 1))) as before:
         (error,) = before.process(last).predictions - ratings[-1]
     changed = first.events * (second.seeded**2 - first.seeded**2)
-    assert changed == pytest.approx(error**2 - (error + 1) ** 2, abs=1e-4)
+    assert changed == pytest.approx(error**2 - (error - 1) ** 2, abs=1e-4)
 
 
 @pytest.mark.parametrize(
