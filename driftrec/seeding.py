@@ -45,7 +45,7 @@ def new_loop(settings: LoopSettings) -> Loop:
 def warm_start(seed: "Seed", settings: LoopSettings) -> Loop:
     """A loop that has the seed's catalogue, and has learned its events and scored none.
 
-    It is compared with one that has only streamed them, and gives way to it if clearly worse.
+    It is compared with one that has only streamed them, and gives way to it if it is worse.
     """
     events = joined(seed.events.to_batches())
     start = _Start(seed, events, settings.with_origin(origin_of(seed, entries_of(events))))
@@ -54,7 +54,7 @@ def warm_start(seed: "Seed", settings: LoopSettings) -> Loop:
     if results is not None:
         plain, plain_results = start.unseeded()
         comparison = Comparison.of(start.metric, results, plain_results)
-        if comparison.is_clearly_worse and not start.keeps_network:
+        if comparison.is_worse and not start.keeps_network:
             comparison.is_used = False
             loop, plain = plain, loop
         plain.close()

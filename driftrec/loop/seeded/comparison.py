@@ -41,8 +41,9 @@ class Comparison:
         return cls(metric, len(seeded), own, other, gain, float(error))
 
     @property
-    def is_clearly_worse(self) -> bool:
-        return self.gain < -self.gain_error
+    def is_worse(self) -> bool:
+        """NDCG's error is as large as a usual gain, so there the loss has to exceed it."""
+        return self.gain < (0 if self.metric == "RMSE" else -self.gain_error)
 
     def __str__(self) -> str:
         if not self.events:

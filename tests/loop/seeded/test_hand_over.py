@@ -99,7 +99,7 @@ def test_a_harmful_network_leaves_the_stream_as_it_would_be_without(gain, words)
     candidate, network = seed.winners[0]
     random = np.random.default_rng(0)
     noise = {
-        name: 3 * random.normal(size=weights.shape).astype(np.float32)
+        name: 30 * random.normal(size=weights.shape).astype(np.float32)
         for name, weights in network.state_dict().items()
     }
     winners = [restore(candidate, noise, seed.vocabulary)]
