@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from benchmarks.common import REAL_DATA, SEEDS, events, print_table, rmse, run_loop
 from benchmarks.logs import LOGS, load_log
+from driftrec.evaluation.trace import Trace
 from driftrec.settings import make_settings
 from driftrec.sources import open_source
 
@@ -17,7 +18,7 @@ LEARNERS = {
     "paper": {"model": make_settings({"preset": "paper"}).model.model_dump()},
 }
 RATED = (*REAL_DATA, "demo", "paper-1", "paper-2")
-RANKED = (*LOGS, "shop")
+RANKED = (*LOGS, "synthetic:shop")
 UNTUNED = {"tuner.enabled": False}
 DEMO_CHUNKS = 1200
 
@@ -40,21 +41,21 @@ def _rating_row(name: str, learner: str, seeds: list[int]) -> tuple:
     return name, learner, untuned, tuned, f"{tuned / untuned - 1:+.2%}"
 
 
-def _ranking_row(name: str, seeds: list[int]) -> tuple:
-    """A tuner that adopts nothing changes no list, so then there is no run without it."""
-    alarms = adoptions = 0
-    changes = []
-    for seed in seeds:
-        table = load_log(name).events if name in LOGS else events(name, seed)
-        settings = {"task": "ranking", "random_seed": seed}
-        tuned = run_loop(table, settings)
-        adopted = sum(decision.adopted is not None for decision in tuned.decisions)
-        untuned = run_loop(table, settings | UNTUNED) if adopted else tuned
-        ndcg, plain = (each.loop.ranking.recall.cumulative.ndcg for each in (tuned, untuned))
-        changes.append(ndcg / plain - 1)
-        alarms += len(tuned.loop.drifts)
-        adoptions += adopted
-    return name, alarms, adoptions, f"{statistics.mean(changes):+.2%}"
+def _ndcg(trace: Trace) -> float:
+    return trace.loop.ranking.recall.cumulative.ndcg
+
+
+def _ranking_row(name: str, seed: int) -> tuple:
+    """Without an adoption or an alarm no list changes, so then there is no second run."""
+    table = load_log(name).events if name in LOGS else events(name, seed)
+    settings = {"task": "ranking", "random_seed": seed}
+    usual = run_loop(table, settings)
+    adoptions = sum(decision.adopted is not None for decision in usual.decisions)
+    alarms = len(usual.loop.drifts)
+    untuned = run_loop(table, settings | UNTUNED) if adoptions else usual
+    unanswered = run_loop(table, settings | {"tuner.on_drift": False}) if alarms else usual
+    by_tuning, by_answers = (_ndcg(usual) / _ndcg(each) - 1 for each in (untuned, unanswered))
+    return name, seed, adoptions, f"{by_tuning:+.2%}", alarms, f"{by_answers:+.2%}"
 
 
 def main() -> None:
@@ -69,8 +70,8 @@ def main() -> None:
         (_rating_row(name, each, given.seeds) for name in given.rated for each in given.learners),
     )
     print_table(
-        ("log", "alarms", "adoptions", "change in NDCG@20"),
-        (_ranking_row(name, given.seeds) for name in given.ranked),
+        ("log", "seed", "adoptions", "their gain in NDCG@20", "alarms", "gain by answering"),
+        (_ranking_row(name, seed) for name in given.ranked for seed in given.seeds),
     )
 
 

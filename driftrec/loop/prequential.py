@@ -121,7 +121,7 @@ class Loop(Stateful):
         self._tuners = {each.tuner.task: each.tuner for each in tuned}
         self._detector = DriftDetector()
         self._ranking_detector = DriftDetector()
-        answers_drifts = self.ranking or (settings.tuner.enabled and settings.tuner.on_drift)
+        answers_drifts = settings.tuner.on_drift and (self.ranking or settings.tuner.enabled)
         self._pause = BLOCK if answers_drifts else STEP
         """Learning stops at each multiple of this, to see whether a drift must be answered."""
         self.tombstones = Tombstones()
@@ -324,7 +324,7 @@ class Loop(Stateful):
         if number % BLOCK == 0 and self.drifts and self.drifts[-1] > number - BLOCK:
             for tuner in self.tuners.values():
                 tuner.answer_drift(number)
-            if self.ranking:
+            if self.ranking and self.settings.tuner.on_drift:
                 self.ranking.ranker.combiner.notice_drift()
 
     def _end_step(self) -> None:

@@ -30,7 +30,9 @@ class TunerSettings(BaseModel):
     simplexes: int = Field(1, ge=1, le=256, description="Simplexes that search side by side.")
     first_window: int = Field(4096, ge=64, description="Events in the first round's window.")
     longest_window: int = Field(2**20, ge=64, le=2**26, description="Most events in a window.")
-    on_drift: bool = Field(True, description="Whether a drift starts tuning again.")
+    on_drift: bool = Field(
+        True, description="Whether a drift starts tuning again, and enlarges the combiner's steps."
+    )
     every: int = Field(0, ge=0, description="Also start again after this many events. 0 is never.")
     budget: float = Field(
         1.0, ge=0, description="Learner updates that each event earns for candidates."

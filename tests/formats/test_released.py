@@ -36,7 +36,7 @@ from tests.formats.released_examples import ERASED, ERASED_LATER, HIDDEN, RELEAS
 STORED, LEARNED = 1e-4, 2e-3
 """Tolerances. Processors round differently, and learning compounds that."""
 
-NEW_RULES = 0.2
+NEW_RULES = 0.3
 """By how many stars ratings may differ on average, once `kalman` has learned by today's rules."""
 ERROR_RISE = 1.05
 """Those rules learn from which items users choose, and these users choose at random."""

@@ -85,7 +85,7 @@ def test_events_without_ratings_are_only_ranked():
 
 @pytest.mark.parametrize(
     ("path", "most_rmse", "least_recall"),
-    [("ml-100k/u.data", 0.92, 0.31), ("movietweetings/ratings.dat", 1.58, 0.29)],
+    [("ml-100k/u.data", 0.916, 0.31), ("movietweetings/ratings.dat", 1.58, 0.29)],
 )
 def test_accuracy_on_real_data(data_dir, path, most_rmse, least_recall):
     batch = joined(list(EventFile(data_dir / path)))

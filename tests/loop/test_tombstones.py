@@ -22,7 +22,7 @@ from tests.formats.released_examples import ERASED, ERASED_LATER
 from tests.formats.test_released import unpack
 from tests.support.streams import ratings
 
-TUNED = {"task": "rating", "model.factor_variance": 0.0017}
+TUNED = {"task": "rating", "model.factor_variance": 0.0017, "tuner.least_gain": 0}
 
 
 def shows(root, user):
