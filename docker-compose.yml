@@ -31,6 +31,13 @@ x-movielens: &movielens
   DRIFTREC_STATE: redis://redis:6379/1
   DRIFTREC_CHECKPOINT__INTERVAL: "1"
 
+x-sharded: &sharded
+  <<: *synthetic
+  DRIFTREC_TOPIC: sharded
+  DRIFTREC_STATE: redis://redis:6379/3
+  DRIFTREC_SHARDS: "2"
+  DRIFTREC_PEERS: http://api-shard-0:8000 http://api-shard-1:8000
+
 services:
   kafka:
     <<: *service
@@ -191,6 +198,42 @@ services:
       resources:
         reservations:
           devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]
+
+  # A pipeline of two shards: three equal trainers, of which one is a spare, and a server for each.
+  producer-shards:
+    <<: *driftrec
+    profiles: [shards]
+    command: replay synthetic --resume --partitions 4 --rate ${RATE:-10000}
+    environment: *sharded
+    depends_on:
+      kafka: {condition: service_healthy}
+
+  trainer-a: &shard-trainer
+    <<: *trainer
+    profiles: [shards]
+    command: train --metrics-host 0.0.0.0 --metrics-port 9464
+    environment: *sharded
+    depends_on:
+      kafka: {condition: service_healthy}
+      redis: {condition: service_healthy}
+
+  trainer-b: *shard-trainer
+
+  trainer-c: *shard-trainer
+
+  api-shard-0:
+    <<: *api
+    profiles: [shards]
+    command: serve --shard 0 --host 0.0.0.0 --port 8000 --open-to-anyone
+    environment: *sharded
+    ports: ["127.0.0.1:${SHARDS_PORT:-8002}:8000"]
+
+  api-shard-1:
+    <<: *api
+    profiles: [shards]
+    command: serve --shard 1 --host 0.0.0.0 --port 8000 --open-to-anyone
+    environment: *sharded
+    ports: []
 
 volumes:
   driftrec:

@@ -3,39 +3,30 @@
 import argparse
 import time
 
-import numpy as np
-import pyarrow as pa
-
 from benchmarks.common import print_table
-from benchmarks.trainers import await_checkpoint, long_ids, new_topic, resident, store_of
-from driftrec.events.batch import make_batch
+from benchmarks.trainers import (
+    CLICKS,
+    await_checkpoint,
+    new_topic,
+    resident,
+    shop_clicks,
+    store_of,
+    user_bytes,
+)
 from driftrec.kafka.cluster import Cluster
 from driftrec.kafka.sender import Sender
 from driftrec.producers.replay import Replayer
 from driftrec.state.root import load_newest
 from driftrec.store.blobs import open_blobs
-from driftrec.tables.rows import Rows
-from driftrec.tables.stored import leaves
 from infra import services
 from infra.services.commands import Command
 
-CLICKS = 5
-_USERS_AT_ONCE = 20_000
-
 
 def _send(cluster: Cluster, topic: str, users: int, items: int) -> None:
-    """Each user's first click goes round the catalogue. The others follow a power law."""
-    random = np.random.default_rng(0)
     sender = Sender(cluster)
     replayer = Replayer(sender, topic, 1, "arrow")
-    for start in range(0, users, _USERS_AT_ONCE):
-        numbers = np.arange(start, min(start + _USERS_AT_ONCE, users))
-        chosen = (items ** random.random((CLICKS, len(numbers))) - 1).astype(int)
-        chosen[0] = numbers % items
-        ids = long_ids(np.tile(numbers, CLICKS))
-        replayer.send(
-            make_batch(ids, pa.array(chosen.ravel()).cast("str"), pa.nulls(len(ids), "double"))
-        )
+    for batch in shop_clicks(users, items):
+        replayer.send(batch)
     sender.flush()
 
 
@@ -60,11 +51,8 @@ def _row(brokers: str, topic: str, users: int, kind: str) -> tuple:
         began = time.monotonic()
         loop = load_newest(blobs)[1].loop
         loading = time.monotonic() - began
-    tables = {each.path: each.value for each in leaves(loop) if isinstance(each.value, Rows)}
-    of_users = "users.", "ranking.ranker.profiles.", "ranking.ranker.embedding.users."
-    user_bytes = sum(rows.used.nbytes for path, rows in tables.items() if path.startswith(of_users))
     return (
-        *(f"{users:,}", f"{len(loop.items):,}", kind, round(user_bytes / users)),
+        *(f"{users:,}", f"{len(loop.items):,}", kind, round(user_bytes(loop) / users)),
         *(round(each / 1e6) for each in (size, empty, now, peak, stored)),
         *(f"{(peak - empty) / size:.2f}", f"{loading:.1f}"),
     )

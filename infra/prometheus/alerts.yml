@@ -13,6 +13,20 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} cannot reach its {{ $labels.service }}."}
 
+      - alert: DriftrecShardHasNoTrainer
+        expr: >-
+          max by (job) (driftrec_shards)
+          > count by (job) (count by (job, shard) (driftrec_shards{shard!=""}))
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "A shard is not being learned."}
+
+      - alert: DriftrecShardNotServed
+        expr: driftrec_api_shards_down > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} gives fallback lists for {{ $value }} shard(s)."}
+
       - alert: DriftrecCheckpointStale
         expr: time() - driftrec_checkpoint_timestamp_seconds > 300
         for: 1m

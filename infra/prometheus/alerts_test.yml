@@ -143,3 +143,29 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: slow}
             exp_annotations: {summary: Over 1% of the recommendations take more than 100 ms.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'driftrec_shards{job="short", instance="a", shard="0"}', values: 2x15}
+      - {series: 'driftrec_shards{job="short", instance="b", shard="1"}', values: 2 stale}
+      - {series: 'driftrec_shards{job="spared", instance="a", shard="0"}', values: 2x15}
+      - {series: 'driftrec_shards{job="spared", instance="b", shard="1"}', values: 2 stale}
+      - {series: 'driftrec_shards{job="spared", instance="c"}', values: 2 2 stale}
+      - {series: 'driftrec_shards{job="spared", instance="c", shard="1"}', values: _ _ 2x13}
+    alert_rule_test:
+      - alertname: DriftrecShardHasNoTrainer
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: short}
+            exp_annotations: {summary: A shard is not being learned.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'driftrec_api_shards_down{instance="alone"}', values: 0 1x5}
+      - {series: 'driftrec_api_shards_down{instance="restarted"}', values: 0x3 1 0}
+    alert_rule_test:
+      - alertname: DriftrecShardNotServed
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: alone}
+            exp_annotations: {summary: alone gives fallback lists for 1 shard(s).}

@@ -20,7 +20,7 @@ OURS = [name for name, each in SERVICES.items() if "build" in each and "entrypoi
 def test_compose_accepts_the_file():
     if not (program := compose_program()):
         pytest.skip("apt-get install docker-compose")
-    profiles = "--profile", "movielens", "--profile", "gpu"
+    profiles = "--profile", "movielens", "--profile", "gpu", "--profile", "shards"
     subprocess.run([*program, *profiles, "config", "--quiet"], cwd=ROOT, check=True)
 
 

@@ -14,7 +14,7 @@ function show(texts) {
   }
 }
 
-export function showFigures(status) {
+export function showFigures(status, shard) {
   show({
     topic: status.topic ?? "",
     events: whole(status.events),
@@ -28,7 +28,8 @@ export function showFigures(status) {
     age: status.model_age_seconds === null ? UNKNOWN : duration(status.model_age_seconds),
     lag: status.lag_messages === null ? "lag not known" : `${counted(status.lag_messages, "message")} behind`,
   });
-  fill(byId("hyperparameters"), Object.entries(status.hyperparameters), ([name, value]) =>
+  const { hyperparameters } = shard === null ? status : status.shards[shard].status;
+  fill(byId("hyperparameters"), Object.entries(hyperparameters), ([name, value]) =>
     element("div", {}, element("dt", {}, name), element("dd", {}, digits(value, 3))),
   );
 }

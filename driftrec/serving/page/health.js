@@ -2,6 +2,7 @@
 
 import { byId, setText } from "./dom.js";
 import { counted, whole } from "./format.js";
+import { shardsDown } from "./shards.js";
 
 let answeredAt = null;
 
@@ -21,6 +22,10 @@ export function showAnswering(status) {
   }
   if (status.kafka_reachable === false) {
     troubles.set("Kafka is away", "Lists still work, but nothing can be rated until Kafka is back.");
+  }
+  const down = shardsDown(status);
+  if (down.length) {
+    troubles.set(`${counted(down.length, "shard")} down`, `The users of shard ${down.join(", ")} get fallback lists.`);
   }
   const [badge = "Live"] = troubles.keys();
   show("dashboard", badge, troubles.size ? "bad" : "good", [...troubles.values()].join(" "));

@@ -6,6 +6,7 @@ import { byId, setText } from "./dom.js";
 import { showFigures, showFiguresAsOld } from "./figures.js";
 import { showAnswering, showLocked, showSilent, showStarting } from "./health.js";
 import { updatePanel } from "./panel.js";
+import { chartedShard, showShards } from "./shards.js";
 import { Throughput } from "./throughput.js";
 
 const PERIOD_MS = 1000;
@@ -18,13 +19,14 @@ function showThroughput() {
   if (!byId("dashboard").hidden) drawPace(throughput.runs);
 }
 
-function showStatus(status, history) {
+function showStatus(status, shard, history) {
   const hasRatings = status.rating_scale !== null;
   const isRanking = status.task !== "rating";
   showAnswering(status);
   for (const part of document.querySelectorAll(".for-ratings")) part.hidden = !hasRatings;
   for (const part of document.querySelectorAll(".for-ranking")) part.hidden = !isRanking;
-  showFigures(status);
+  showFigures(status, shard);
+  showShards(status, shard);
   throughput.note(status);
   updatePanel(status);
   if (hasRatings) drawErrors(history);
@@ -42,7 +44,10 @@ function loseContact(reason) {
 
 async function poll() {
   try {
-    showStatus(...(await Promise.all([api("v1/status"), api("v1/history")])));
+    const status = await api("v1/status");
+    const shard = chartedShard(status);
+    const history = await (shard === null ? api("v1/history") : api("v1/shards/history", { query: { shard } }));
+    showStatus(status, shard, history);
   } catch (error) {
     if (error.status !== 503) throw error;
     throughput.interrupt();

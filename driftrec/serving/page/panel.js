@@ -12,7 +12,7 @@ import { reasonInWords } from "./reasons.js";
 import { Rows } from "./rows.js";
 import { foundRows } from "./search.js";
 
-const STRATEGIES = { personal: "personal", recent_items: "recent items", trending: "trending" };
+const STRATEGIES = { personal: "personal", recent_items: "recent items", trending: "trending", fallback: "fallback" };
 const LENGTH = 10;
 const PERIOD_MS = 2500;
 const PERIOD_WHILE_EMPTY_MS = 1000;
@@ -32,11 +32,19 @@ function currentRequest() {
   return { user: id, n: LENGTH, categories, exclude: ratings.map(({ item }) => item) };
 }
 
+/** Null while the user's shard is down. */
+function lookUp(user) {
+  return api("v1/users", { query: { user } }).catch((error) => {
+    if (error.status === 503) return null;
+    throw error;
+  });
+}
+
 async function fetchList(request) {
   const { user } = request;
-  const [list, known] = await Promise.all([api("v1/recommendations", { body: request }), api("v1/users", { query: { user } })]);
+  const [list, known] = await Promise.all([api("v1/recommendations", { body: request }), lookUp(user)]);
   const pairs = list.items.map(({ item }) => ({ user, item }));
-  const canPredict = known.known && status?.rating_scale;
+  const canPredict = known?.known && status?.rating_scale;
   const { predictions } = canPredict ? await api("v1/predictions", { body: { pairs } }) : { predictions: [] };
   return { ...list, known, predictions };
 }
@@ -73,9 +81,9 @@ function clear(message) {
 /** A list is held only while it answers the same request, which `key` stands for. */
 function take(answer, key) {
   const person = currentPerson();
-  person.update(answer.known);
-  shown.isLookedUp = true;
-  showProfile(true);
+  if (answer.known) person.update(answer.known);
+  shown.isLookedUp = answer.known !== null;
+  showProfile(shown.isLookedUp);
   const isHeld = key === shown.key && hold.isHeld;
   if (!isHeld && !person.sending.size) {
     showList(answer);
