@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
@@ -79,7 +80,7 @@ class _Usage(NamedTuple):
 
 
 def _catch_up(trainer: Command, events: int, labels: dict[str, str]) -> _Usage:
-    """It runs alone until it has saved these events, and then stays frozen with its lock."""
+    """It runs until it has learned these events, and is then frozen, so that it never idles."""
 
     def has_learned() -> bool:
         time.sleep(0.5)
@@ -100,23 +101,26 @@ def _stores(state: str) -> list[Blobs]:
 def _cost_rows(brokers: str, shards: int, given: argparse.Namespace) -> list[tuple]:
     topic = _Topic(brokers, given.format)
     batches = list(shop_clicks(given.users, given.items))
-    usages: list[list[_Usage]] = [[] for _ in range(shards)]
+    stages: list[list[_Usage]] = []
     with ExitStack() as stack:
         state = stack.enter_context(store_of("directory"))
         arguments = "train", *topic.options, "--state", state, "--shards", shards
-        trainers = []
-        for shard in range(shards):
-            trainers.append(stack.enter_context(Command(*arguments, "--metrics-port=0", cold=True)))
-            trainers[shard].says("Learning from")
+        arguments += ("--metrics-port=0",)
+        trainers = [stack.enter_context(Command(*arguments, cold=True)) for _ in range(shards)]
+        for trainer in trainers:
+            trainer.says("Learning from")
+        trainers.sort(key=lambda trainer: trainer.log.partition("Taking shard")[2])
+        labels = [{"shard": str(shard)} for shard in range(shards)] if shards > 1 else [{}]
+        threads = stack.enter_context(ThreadPoolExecutor(shards))
         for half in (batches[:0], batches[: len(batches) // 2], batches[len(batches) // 2 :]):
             for batch in half:
                 topic.send(batch)
-            for shard, trainer in enumerate(trainers):
-                labels = {"shard": str(shard)} if shards > 1 else {}
-                usages[shard].append(_catch_up(trainer, topic.sent[shard::shards].sum(), labels))
+            sent = [topic.sent[shard::shards].sum() for shard in range(shards)]
+            stages.append(list(threads.map(_catch_up, trainers, sent, labels)))
         for trainer in trainers:
             trainer.signal(signal.SIGCONT)
             trainer.signal(signal.SIGTERM)
+        for trainer in trainers:
             trainer.wait()
         sizes = [user_bytes(load_newest(store)[1].loop) for store in _stores(state)]
     return [
@@ -125,7 +129,7 @@ def _cost_rows(brokers: str, shards: int, given: argparse.Namespace) -> list[tup
             *(round(each / 1e6) for each in (size, start.resident, end.resident)),
             *(f"{each:.1f}" for each in (start.seconds, end.seconds, end.seconds - half.seconds)),
         )
-        for shard, (size, (start, half, end)) in enumerate(zip(sizes, usages, strict=True))
+        for shard, (size, start, half, end) in enumerate(zip(sizes, *stages, strict=True))
     ]
 
 
