@@ -108,6 +108,8 @@ class _Switch:
         running.close()
 
     def _change(self) -> list[Job]:
+        if not self._layout and self._plan.startup.ready.is_set():
+            return []  # it has turned out to be a state without shards
         with suppress(UnavailableError, DamagedError):  # the replicas report that
             layout = read_layout(self._plan.blobs)
             if layout and layout != self._layout:
