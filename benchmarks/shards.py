@@ -37,7 +37,7 @@ from infra.services.commands import Command, eventually
 from infra.services.local_server import LOOPBACK, free_ports
 
 PARTITIONS = 4
-_RANKED_EVENTS = 150_000
+_RANKED_EVENTS = 50_000
 _KILLS_PER_REPLICA_KILL = 10
 
 

@@ -13,10 +13,12 @@ from driftrec.errors import DriftrecError
 from driftrec.events.batch import erasures, merges
 from driftrec.producers.control import ControlWriter
 from driftrec.producers.replay import Replayer
+from driftrec.search_offline.seed import save_seed
 from driftrec.store.blobs import open_blobs
 from driftrec.store.parts import digest
 from driftrec.store.shards import read_layout
 from infra.services.commands import eventually
+from tests.support.seeds import SEEN, taste_seed, taste_stream
 from tests.support.servers import hide, titles
 from tests.support.shards import ids_in, loops_of, recent, shard_of
 from tests.support.topics import START, events, failure, messages_of, random_batch, stored
@@ -189,6 +191,15 @@ def test_a_history_is_split_like_the_topic(send_keyed, learn, tmp_path):
     file.write_text("\n".join(map(json.dumps, events(150))))
     send_keyed(events(100, first=100))
     assert learned(learn(*TWO, "--history", file)) == by_shard(events(200))
+
+
+def test_each_shard_keeps_its_own_users_of_a_seed(cluster, sender, topic, learn, tmp_path):
+    save_seed(taste_seed(), tmp_path)
+    stream = taste_stream()[: SEEN + 500]
+    Replayer(sender, topic, cluster.ensure_topic(topic, 2).partitions, "arrow").send(stream)
+    sender.flush()
+    result = learn(*TWO, "--from-seed", tmp_path, "--task", "rating")
+    assert (result["events"], result["users"]) == (len(stream), len(stream["user"].unique()))
 
 
 def test_a_state_keeps_its_number_of_shards(send_keyed, state, learn, train, tmp_path):
