@@ -74,7 +74,8 @@ class Peer:
             return response.data
         if response.status == 422:
             raise DriftrecError(msgspec.json.decode(response.data, type=Problem).detail)
-        self._note(f"answers {response.status}. Peers need the same tokens, and to trust its name")
+        hint = ". Check its tokens and --allow-host" if response.status in (401, 403) else ""
+        self._note(f"answers {response.status}{hint}")
         return None
 
     def _probe(self) -> None:
