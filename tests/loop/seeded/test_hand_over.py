@@ -36,7 +36,8 @@ def streamed_first(loop):
 
 @pytest.mark.parametrize("tuned", [False, True])
 def test_the_gain_stays_without_the_network(tuned):
-    tuning = {"tuner__enabled": tuned, "tuner__first_window": 512}
+    # Both loops have had the same rounds by the hand-over, which drops one that is under way.
+    tuning = {"tuner__enabled": tuned, "tuner__first_window": 400}
     with seeded(seed_for("rating"), **tuning) as loop, streamed_first(loop) as plain:
         assert not loop.member.active
         replica = Loop(loop.settings)
