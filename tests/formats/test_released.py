@@ -267,7 +267,7 @@ class TestSeed:
         stored = answers(f"seed-{task}")["report"]
         assert_same(report, {name: stored[name] for name in ("events", "resumed_from")})
         for name in ("rmse", "mae"):
-            assert (report[name] or 0) <= ERROR_RISE * (stored[name] or 0)
+            assert report[name] is stored[name] is None or report[name] < ERROR_RISE * stored[name]
         assert report["seed"]["skipped"] == stored["seed"]["skipped"]
 
 
