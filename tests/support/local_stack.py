@@ -136,6 +136,7 @@ class LocalStack(ExitStack):
     def _run(self, name, command, **streams):
         port = self._ports[name]
         changes = {"kafka:9092": self.kafka.address, "redis://redis:6379": self.redis.address}
+        changes |= {f"http://{other}:8000": self.url(other) for other in self._ports}
         changes |= {"/data/": f"{self.folder}/", "0.0.0.0": LOOPBACK, "8000": port, "9464": port}
         environment = {k: v for k, v in os.environ.items() if not k.startswith("DRIFTREC_")}
         environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

@@ -26,8 +26,8 @@ QUERIES = {
 } | {annotation["name"]: annotation["expr"] for annotation in DASHBOARD["annotations"]["list"]}
 
 
-def status(stack):
-    answer = fetch(f"{stack.url('api')}/v1/status")
+def status(stack, api="api"):
+    answer = fetch(f"{stack.url(api)}/v1/status")
     return json.loads(answer) if answer else {"events": 0, "drift_count": 0}
 
 
@@ -94,11 +94,30 @@ def test_the_dashboard_offers_the_running_pipeline(stack):
     assert stack.ask_prometheus(f"label/{label}/values", **{"match[]": metric}) == ["driftrec"]
 
 
-def test_the_alerts_are_loaded_and_watch_metrics_that_exist(stack):
+@pytest.fixture(scope="module")
+def sharded(stack):
+    """The profile, beside the first pipeline. It has no spare, and its producer has stopped."""
+    stack.up("producer-shards", "trainer-a", "trainer-b", "api-shard-0", "api-shard-1")
+    stack.until(lambda: status(stack, "api-shard-0")["events"] > 10_000)
+    stack.processes["producer-shards"].terminate()
+    stack.processes["producer-shards"].wait()
+    return stack
+
+
+def test_the_profile_of_shards_learns_each_event_and_serves_both(sharded):
+    cluster = Cluster(sharded.kafka.address)
+    sent = sum(len(events_in(cluster, "sharded", partition)) for partition in range(4))
+    for api in ("api-shard-0", "api-shard-1"):
+        sharded.until(lambda: status(sharded, api)["events"] == sent)  # noqa: B023
+    sharded.until(lambda: sent in values(sharded, "sum(driftrec_events_total{shard!=''})"))
+    assert values(sharded, QUERIES["Trainers A"].replace("$job", "driftrec-shards"))[-1] == 2
+    assert set(values(sharded, "driftrec_shared_partitions")) == {0}
+
+
+def test_the_alerts_are_loaded_and_watch_metrics_that_exist(stack, sharded):
     rules = (ROOT / "infra/prometheus/alerts.yml").read_text()
-    of_shards = {"driftrec_shards", "driftrec_api_shards_down"}  # their own tests read these
-    existing = set(stack.ask_prometheus("label/__name__/values"))
-    assert set(re.findall(r"driftrec_\w+", rules)) - existing == of_shards
+    watched = set(re.findall(r"driftrec_\w+", rules))
+    stack.until(lambda: watched <= set(stack.ask_prometheus("label/__name__/values")))
     [group] = stack.ask_prometheus("rules")["groups"]
     assert len(group["rules"]) == len(yaml.safe_load(rules)["groups"][0]["rules"])
     assert {rule["health"] for rule in group["rules"]} == {"ok"}
