@@ -13,7 +13,7 @@ from driftrec.compute.jit import Array
 from driftrec.events.batch import Batch, Kind, numbers
 from driftrec.events.meaning import Meanings
 from driftrec.events.validity import find_faults
-from driftrec.loop import erasure
+from driftrec.loop import erasure, freeing
 from driftrec.loop.admission import Admission, Arrivals, Stretch, find_logins
 from driftrec.loop.catalogue import Catalogue
 from driftrec.loop.duplicates import Duplicates
@@ -321,41 +321,19 @@ class Loop(Stateful):
 
     def _answer_drift(self, number: int) -> None:
         """Tell the learners if a block ends after `number` events, and it raised an alarm."""
-        if number % BLOCK == 0 and self.drifts and self.drifts[-1] > number - BLOCK:
+        has_alarm = number % BLOCK == 0 and self.drifts and self.drifts[-1] > number - BLOCK
+        if has_alarm and self.settings.tuner.on_drift:
             for tuner in self.tuners.values():
                 tuner.answer_drift(number)
-            if self.ranking and self.settings.tuner.on_drift:
+            if self.ranking:
                 self.ranking.ranker.combiner.notice_drift()
 
     def _end_step(self) -> None:
         self._drifts.rated_lately = self._drifts.rated_until > self.counts.events - STEP
         for tuner in self.tuners.values():
             tuner.end_step(self.counts.events)
-        self._free_retired()
-        self._expire()
-
-    def _free_retired(self) -> None:
-        """The rows of merged visitors go together, since forgetting is too slow for each login."""
-        rows = self.logins.retired.copy()
-        is_needed = np.zeros(len(rows), np.bool_)
-        for tuner in self.tuners.values():
-            is_needed |= tuner.needs("user", rows)
-        if not is_needed.all():
-            self.logins.keep_retired(is_needed)
-            super().forget(rows[~is_needed], rows[:0])
-            self.users.free(rows[~is_needed])
-
-    def _expire(self) -> None:
-        users, items = self._expiry.idle_rows()
-        users, items = users[self.users.in_use(users)], items[self.items.in_use(items)]
-        for tuner in self.tuners.values():
-            users, items = users[~tuner.needs("user", users)], items[~tuner.needs("item", items)]
-        if self.ranking and not self.ranking.can_release(len(items), self.counts.events):
-            items = items[:0]
-        self.forget(users, items)
-        self.counts.expired += len(users) + len(items)
-        if (idle_before := self._expiry.users_idle_before) is not None:
-            self.logins.expire(self.users, idle_before)
+        freeing.free_retired(self)
+        freeing.expire(self, self._expiry)
 
     def _end_block(self, end: int, errors: Errors) -> None:
         self._drifts.rated_until = end

@@ -79,7 +79,6 @@ class TunerSettings(BaseModel):
         return TunerSettings(
             enabled=self.enabled,
             fixed=tuple(name for task, _, name in fixed if task == "ranking"),
-            on_drift=self.on_drift,
             every=self.every,
             first_window=_RANKER_WINDOW,
             longest_window=4 * _RANKER_WINDOW,

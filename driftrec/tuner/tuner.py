@@ -13,21 +13,19 @@ from typing import Literal
 import numpy as np
 
 from driftrec.compute.jit import Array
-from driftrec.compute.lanes import LANES
 from driftrec.models.learner import AnyLearner
 from driftrec.models.space import Hyperparameters
 from driftrec.tables.stored import Side, Stateful, stored
+from driftrec.tuner.campaign import Campaign, Reason
 from driftrec.tuner.replay import Replay
 from driftrec.tuner.round import Candidate, Outcome, Plan, Round, free_axes
 from driftrec.tuner.settings import TunerSettings
 from driftrec.tuner.window import Window
 
 Phase = Literal["off", "collecting", "searching", "converged"]
-Reason = Literal["start", "drift", "timer", "memory"]
 
 STEP = 32_768
 """The loop prepares up to this many events at once, and does its chores at each multiple."""
-_GROWTH = 4
 _KEPT_DECISIONS = 64
 
 
@@ -45,26 +43,12 @@ class Decision:
 
 
 @dataclass
-class _Campaign:
-    reason: Reason
-    start: int
-    length: int
-    simplex: list[tuple[float, ...]] = field(default_factory=list)
-    plan: Plan | None = None
-    outcome: Outcome | None = None
-
-    @property
-    def next_stop(self) -> int:
-        return self.plan.adopt_at if self.plan else self.start + self.length
-
-
-@dataclass
 class _Progress:
     spent: float = 0.0
     """Updates charged to the budget. Savings past the allowance count as spent."""
     updates: int = 0
     rounds: int = 0
-    campaign: _Campaign | None = None
+    campaign: Campaign | None = None
     waiting: Reason | None = "start"
     last_start: int = 0
 
@@ -140,13 +124,17 @@ class Tuner(Stateful):
 
     def answer_drift(self, number: int) -> None:
         """Start a campaign at event `number`. A round that is under way takes effect first."""
-        if self._enabled and self._settings.on_drift:
-            campaign = self._progress.campaign
-            if campaign and campaign.plan:
-                campaign.plan.adopt_at = number - self.origin
-                self._adopt(campaign, campaign.plan)
+        if self._enabled:
+            self.conclude_round(number)
             self._progress.waiting = "drift"
             self.end_step(number)
+
+    def conclude_round(self, number: int) -> None:
+        """Let a round that is under way take effect now, after `number` events."""
+        campaign = self._progress.campaign
+        if campaign and campaign.plan:
+            campaign.plan.adopt_at = number - self.origin
+            self._adopt(campaign, campaign.plan)
 
     def merge(self, visitor: int, account: int) -> None:
         """Merge two users in the learner, so that learning the window again does it too."""
@@ -201,7 +189,7 @@ class Tuner(Stateful):
             if after_drift := progress.waiting == "drift":
                 self._learner.notice_drift()
             if free_axes(self._learner.settings, settings, after_drift):
-                self._open(_Campaign(progress.waiting, number, settings.first_window))
+                self._open(Campaign(progress.waiting, number, settings.first_window))
             progress.waiting = None
             progress.last_start = number
 
@@ -209,7 +197,7 @@ class Tuner(Stateful):
         """Begin the window here, since the learner's rows have been set from outside."""
         if campaign := self._progress.campaign:
             start = campaign.start + self.window_events
-            self._open(_Campaign(campaign.reason, start, campaign.length))
+            self._open(Campaign(campaign.reason, start, campaign.length))
 
     def needs(self, side: Side, rows: Array) -> Array:
         """Which of these rows of users or items are in the window."""
@@ -244,7 +232,7 @@ class Tuner(Stateful):
             self._end_campaign()
             self._decide("memory", (number, number, number), [], learner.settings.hyperparameters)
 
-    def _open(self, campaign: _Campaign | None) -> None:
+    def _open(self, campaign: Campaign | None) -> None:
         self.close()
         self._progress.campaign = campaign
         self._window = Window(self._learner)
@@ -252,14 +240,11 @@ class Tuner(Stateful):
     def _end_campaign(self) -> None:
         self._open(None)
 
-    def _wait_for_longer_window(self, campaign: _Campaign) -> None:
-        grows = self._settings.schedule == "growing"
-        if grows and _GROWTH * campaign.length <= self._settings.longest_window:
-            campaign.length *= _GROWTH
-        else:
+    def _wait_for_longer_window(self, campaign: Campaign) -> None:
+        if not campaign.lengthen(self._settings):
             self._end_campaign()
 
-    def _begin_round(self, campaign: _Campaign, number: int) -> None:
+    def _begin_round(self, campaign: Campaign, number: int) -> None:
         progress = self._progress
         settings = self._settings
         learner = self._learner
@@ -270,41 +255,17 @@ class Tuner(Stateful):
         if evaluations <= len(free_axes(learner.settings, settings, after_drift)) + 1:
             self._wait_for_longer_window(campaign)  # by then, more has been earned
             return
-        before = self._window.before
-        rows = max(learner.users.size + learner.items.size, 1)
-        campaign.plan = Plan(
-            after_drift=after_drift,
-            start=campaign.start,
-            end=number,
-            adopt_at=number + (0 if settings.schedule == "paper" else campaign.length // _GROWTH),
-            users=before.users.size,
-            items=before.items.size,
-            evaluations=evaluations,
-            least_size=self._least_size(campaign),
-            most_width=max(learner.row_width(learner.settings), settings.memory // (4 * rows)),
-            simplex=campaign.simplex,
-        )
+        campaign.plan_round(self._replay(campaign), learner, evaluations)
         self._keep_running(campaign)
 
-    def _least_size(self, campaign: _Campaign) -> int:
-        """Dropped factors take long to learn again, so a short window may not decide on them."""
-        size = self._learner.settings.embedding_size
-        if self._settings.schedule == "paper":
-            return 1
-        is_last = _GROWTH * campaign.length > self._settings.longest_window
-        if is_last:
-            return min(size, LANES)  # below one lane, nothing is saved
-        # The first window holds all that has been learned, so there nothing is lost.
-        return size if campaign.start else min(size, self._original.embedding_size)
-
-    def _resume(self, campaign: _Campaign, number: int) -> None:
+    def _resume(self, campaign: Campaign, number: int) -> None:
         """A cancelled round waits for half its events, so that many erasures cost few runs."""
         if self._resume_at is None:
             self._resume_at = (number + campaign.next_stop) // 2
         if number >= self._resume_at:
             self._keep_running(campaign)
 
-    def _replay(self, campaign: _Campaign) -> Replay:
+    def _replay(self, campaign: Campaign) -> Replay:
         window = self._window
         return Replay(
             self._settings,
@@ -315,14 +276,14 @@ class Tuner(Stateful):
             campaign.length,
         )
 
-    def _keep_running(self, campaign: _Campaign) -> None:
+    def _keep_running(self, campaign: Campaign) -> None:
         if campaign.plan and not campaign.outcome and not self._running:
             search = Round(campaign.plan, self._replay(campaign))
             pool = ThreadPoolExecutor(1, "tuner")
             self._running = search, pool.submit(search.run)
             pool.shutdown(wait=False)
 
-    def _outcome(self, campaign: _Campaign) -> Outcome:
+    def _outcome(self, campaign: Campaign) -> Outcome:
         if not campaign.outcome:
             self._keep_running(campaign)
             assert self._running
@@ -331,7 +292,7 @@ class Tuner(Stateful):
             self._running = None
         return campaign.outcome
 
-    def _adopt(self, campaign: _Campaign, plan: Plan) -> None:
+    def _adopt(self, campaign: Campaign, plan: Plan) -> None:
         outcome = self._outcome(campaign)
         progress = self._progress
         updates = len(outcome.candidates) * campaign.length
@@ -341,14 +302,14 @@ class Tuner(Stateful):
         adopted = self._put_to_use(campaign, outcome.adopted) if outcome.adopted else None
         campaign.plan = campaign.outcome = None
         if self._settings.schedule == "paper":
-            following = _Campaign(campaign.reason, plan.end, campaign.length, outcome.simplex)
+            following = Campaign(campaign.reason, plan.end, campaign.length, outcome.simplex)
             self._open(following if outcome.simplex else None)
         else:
             self._wait_for_longer_window(campaign)
         numbers = plan.start, plan.end, plan.adopt_at
         self._decide(campaign.reason, numbers, outcome.candidates, adopted)
 
-    def _put_to_use(self, campaign: _Campaign, found: Hyperparameters) -> Hyperparameters | None:
+    def _put_to_use(self, campaign: Campaign, found: Hyperparameters) -> Hyperparameters | None:
         """Returns the new settings, unless the events since the round began speak against them."""
         winner = self._learner.settings.model_copy(update=found)
         onward = self._replay(campaign).confirm(winner)

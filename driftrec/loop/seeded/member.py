@@ -24,7 +24,6 @@ class _MemberTuner(Tuner):
     def __init__(self, settings: TunerSettings, learner: NeuralLearner) -> None:
         own = TunerSettings(
             enabled=settings.enabled and "seeding.learning_rate" not in settings.fixed,
-            on_drift=settings.on_drift,
             every=settings.every,
             first_window=_FIRST_WINDOW,
             longest_window=4 * _FIRST_WINDOW,
