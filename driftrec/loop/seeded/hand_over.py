@@ -34,6 +34,7 @@ def hand_over_factors(loop: Loop, items: pa.StringArray, factors: Array, learned
     too low, and would mislead the tuner, the intervals and the drift detector.
     """
     assert loop.rating
+    loop.rating.tuner.conclude_round(loop.counts.events)
     learner = loop.rating.learner
     shared = {name: getattr(loop.settings, name) for name in ("random_seed", "input")}
     settings = UNTUNED_RATING.model_copy(update=shared | {"model": learner.settings})
@@ -55,5 +56,6 @@ def hand_over_factors(loop: Loop, items: pa.StringArray, factors: Array, learned
 
 def hand_over_vectors(loop: Loop, items: pa.StringArray, vectors: ItemVectors) -> None:
     assert loop.ranking
+    loop.ranking.tuner.conclude_round(loop.counts.events)
     mix_items(loop.ranking.ranker.embedding, loop.items.find(items), vectors)
     loop.ranking.tuner.renew_window()

@@ -34,10 +34,10 @@ def streamed_first(loop):
     return closing(plain)
 
 
-@pytest.mark.parametrize("tuned", [False, True])
-def test_the_gain_stays_without_the_network(tuned):
-    # Both loops have had the same rounds by the hand-over, which drops one that is under way.
-    tuning = {"tuner__enabled": tuned, "tuner__first_window": 400}
+@pytest.mark.parametrize(("tuned", "first_window"), [(False, 512), (True, 400), (True, 512)])
+def test_the_gain_stays_without_the_network(tuned, first_window):
+    """With a first window of 512, a round is under way at the hand-over."""
+    tuning = {"tuner__enabled": tuned, "tuner__first_window": first_window}
     with seeded(seed_for("rating"), **tuning) as loop, streamed_first(loop) as plain:
         assert not loop.member.active
         replica = Loop(loop.settings)
