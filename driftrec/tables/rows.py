@@ -97,6 +97,10 @@ class Rows:
         self.grow(start + len(values))
         self.put(slice(start, self.size), values)
 
+    def extend(self, source: "Rows", index: Array) -> None:
+        """Append copies of these rows, all of which `source` must have."""
+        self.append(source.values[index])
+
     def mark_ring(self, start: int, stop: int) -> None:
         """Mark the rows of entries `start` to `stop`, where entry n lives in row n % size."""
         first = start % self.size

@@ -53,11 +53,8 @@ class SparseRows(Stateful):
         self.held.grow(self.held.size + len(added))
 
     def take(self, users: Array) -> "SparseRows":
-        places = self.places.take(users).values
-        has_row = places != BLANK
         taken = SparseRows(self.held.values.shape[1])
-        taken.places = Rows.of(np.cumsum(has_row, dtype=np.int32) * has_row)
-        taken.held = self.held.take(np.r_[BLANK, places[has_row]])
+        taken._append(self.held, self.places.take(users).values)
         return taken
 
     def put(self, users: Array, values: Array | float) -> None:
@@ -66,10 +63,8 @@ class SparseRows(Stateful):
         places = self.places.values[users]
         self.held.put(places[places != BLANK], rows[places != BLANK])
 
-    def append(self, values: Array) -> None:
-        users = self.size + np.arange(len(values))
-        self.grow(self.size + len(values))
-        self.put(users, values)
+    def extend(self, source: "SparseRows", users: Array) -> None:
+        self._append(source.held, source.places.values[users])
 
     def forget(self, users: Array, items: Array) -> None:
         places = np.unique(self.places.take(users).values)
@@ -80,3 +75,9 @@ class SparseRows(Stateful):
         self._free.put(slice(top, top + len(places)), places)
         self._free_count += len(places)
         super().forget(users, items)
+
+    def _append(self, held: Rows, places: Array) -> None:
+        """New users, with copies of the rows at these places of another table."""
+        has_row = places != BLANK
+        self.places.append((self.held.size - 1 + has_row.cumsum()) * has_row)
+        self.held.extend(held, places[has_row])

@@ -108,11 +108,21 @@ class Round:
         simplex = nelder_mead.ranked((yield from nelder_mead.scored(*points)))
         step = nelder_mead.paper_step if self._as_printed else nelder_mead.classic_step
         for _ in range(self._settings.steps_per_window):
-            flat = simplex[-1].loss <= simplex[0].loss * (1 + _FLAT) and not self._as_printed
-            if flat or nelder_mead.converged(simplex):
+            if nelder_mead.converged(simplex) or not self._is_promising(simplex):
                 break
             simplex = yield from step(simplex)
         return simplex
+
+    def _is_promising(self, simplex: Simplex) -> bool:
+        """Whether it is worth another step. A frugal search expects to gain only its span."""
+        best = simplex[0].loss
+        span = simplex[-1].loss - best
+        may_gain = self._loss(self._incumbent) - best + span
+        is_hopeless = self._settings.IS_FRUGAL and may_gain < self._least_gain()
+        return self._as_printed or (span > _FLAT * best and not is_hopeless)
+
+    def _least_gain(self) -> float:
+        return self._settings.least_gain * self._replay.shortness * self._loss(self._incumbent)
 
     def _advance(self, searches: list[Search]) -> Simplex:
         """Run the searches in step, scoring their candidates together. Returns the best simplex."""
@@ -161,8 +171,7 @@ class Round:
     def _clearly_better(self, candidate: LearnerSettings) -> bool:
         gains = self._losses[self._incumbent] - self._losses[candidate]
         doubt = _STANDARD_ERRORS * gains.std(ddof=1) / math.sqrt(PARTS)
-        least = self._settings.least_gain * self._replay.shortness * self._loss(self._incumbent)
-        return bool(gains.mean() > max(doubt, least))
+        return bool(gains.mean() > max(doubt, self._least_gain()))
 
 
 def free_axes(model: LearnerSettings, settings: TunerSettings, after_drift: bool) -> list[Range]:

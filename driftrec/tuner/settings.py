@@ -1,7 +1,7 @@
 """When the tuner searches, and how much it may spend."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, ByteSize, ConfigDict, Field, field_validator
 from pydantic_settings import NoDecode
@@ -16,6 +16,9 @@ class TunerSettings(BaseModel):
     """When the tuner searches, and how much it may spend."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    IS_FRUGAL: ClassVar[bool] = False
+    """Whether a round ends once it is unlikely to clear the bar, which can miss a far optimum."""
 
     enabled: bool = Field(True, description="Whether to tune at all (`--no-tuning`).")
     fixed: Annotated[tuple[str, ...], NoDecode] = Field(
@@ -76,7 +79,7 @@ class TunerSettings(BaseModel):
     def for_ranker(self) -> "TunerSettings":
         """The same budget in time, and the names that start with `ranking.`."""
         fixed = [name.partition(".") for name in self.fixed]
-        return TunerSettings(
+        return _RankerTuning(
             enabled=self.enabled,
             fixed=tuple(name for task, _, name in fixed if task == "ranking"),
             every=self.every,
@@ -93,3 +96,9 @@ class TunerSettings(BaseModel):
     def _list_of_names(cls, given: Any) -> list[str]:
         """Take a list or its text, with or without `model.` before each name."""
         return [name.removeprefix("model.") for name in re.findall(r"[\w.]+", str(given))]
+
+
+class _RankerTuning(TunerSettings):
+    """The embedding's candidates are dear, and a backlog waits for them."""
+
+    IS_FRUGAL = True

@@ -72,7 +72,7 @@ class _Side(Stateful):
         rows.changed[old_size : rows.size] = True
         if rows.size > old_size:  # reading a GPU's table copies all that has changed
             for name, table in tables.items():
-                copies[name].append(table.take(rows.used[old_size:]).used)
+                copies[name].extend(table, rows.used[old_size:])
 
 
 class Window(Stateful):

@@ -16,7 +16,10 @@ def test_it_holds_what_plain_rows_would(random_seed):
         users = random.permutation(plain.size)[:8]
         action = random.integers(3) if plain.size else 0
         if action == 0:
-            sparse.append(values)
+            source = SparseRows(3)
+            source.grow(8)
+            source.put(np.arange(8)[::-1], values)
+            sparse.extend(source, np.arange(8)[::-1])
             plain.append(values)
         elif action == 1:
             sparse.put(users, values)
