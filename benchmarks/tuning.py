@@ -2,15 +2,20 @@
 
 import argparse
 import statistics
+from contextlib import closing
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from benchmarks.common import REAL_DATA, SEEDS, events, print_table, rmse, run_loop
 from benchmarks.logs import LOGS, load_log
 from driftrec.evaluation.trace import Trace
+from driftrec.events.frames import to_batch
+from driftrec.loop.prequential import Loop
 from driftrec.settings import make_settings
 from driftrec.sources import open_source
+from driftrec.tables.stored import SIDES
 
 LEARNERS = {
     "kalman": {},
@@ -21,6 +26,8 @@ RATED = (*REAL_DATA, "demo", "paper-1", "paper-2")
 RANKED = (*LOGS, "synthetic:shop")
 UNTUNED = {"tuner.enabled": False}
 DEMO_CHUNKS = 1200
+SHIFTS = (("globo", "online-retail"), ("online-retail", "diginetica"))
+SHIFT_EVENTS = (300_000, 200_000)
 
 
 def _ratings(name: str, seed: int) -> pa.Table:
@@ -58,6 +65,27 @@ def _ranking_row(name: str, seed: int) -> tuple:
     return name, seed, adoptions, f"{by_tuning:+.2%}", alarms, f"{by_answers:+.2%}"
 
 
+def _apart(name: str, count: int) -> pa.Table:
+    """A log's start, without times, and with ids that no other log has."""
+    table = load_log(name).events[:count]
+    users, items = (pc.binary_join_element_wise(name, table[side], " ") for side in SIDES)
+    return pa.table(to_batch({"user": users, "item": items}))
+
+
+def _shift_row(earlier: str, later: str, seeds: list[int]) -> tuple:
+    def recall(seed: int, answers: bool) -> float:
+        settings = {"task": "ranking", "random_seed": seed, "tuner.on_drift": answers}
+        with closing(Loop(make_settings(settings))) as loop:
+            for name, count in zip((earlier, later), SHIFT_EVENTS, strict=True):
+                loop.clear_scores()
+                for batch in _apart(name, count).to_batches():
+                    loop.process(batch)
+        return loop.ranking.recall.cumulative.recall
+
+    means = (statistics.mean(recall(seed, answers) for seed in seeds) for answers in (False, True))
+    return earlier, later, *means
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rated", nargs="*", default=RATED, choices=RATED)
@@ -72,6 +100,10 @@ def main() -> None:
     print_table(
         ("log", "seed", "adoptions", "their gain in NDCG@20", "alarms", "gain by answering"),
         (_ranking_row(name, seed) for name in given.ranked for seed in given.seeds),
+    )
+    print_table(
+        ("first", "then", "Recall@20 there, unanswered", "answered"),
+        (_shift_row(*logs, given.seeds) for logs in SHIFTS if set(logs) <= set(given.ranked)),
     )
 
 
