@@ -86,7 +86,7 @@ class TunerSettings(BaseModel):
             first_window=_RANKER_WINDOW,
             longest_window=4 * _RANKER_WINDOW,
             steps_per_window=3,
-            least_gain=0.02,  # its windows are short, and would reward haste
+            least_gain=0.1,  # its windows reward haste, and a small gain there can cost recall
             budget=self.budget / _RANKER_COST,
             allowance=self.allowance // _RANKER_COST,
         )

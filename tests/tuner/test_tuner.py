@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from driftrec.events.batch import joined
 from driftrec.files.reader import EventFile
+from driftrec.store.parts import digest
 from driftrec.tuner import simplex as nelder_mead
 from driftrec.tuner.drift import DriftDetector
 from driftrec.tuner.simplex import Vertex
@@ -109,11 +110,27 @@ def test_the_budget_holds_however_often_it_is_called_on():
 
 def test_fixed_settings_are_left_alone():
     start = {"model.embedding_size": 2, "tuner.fixed": "embedding_size, ranking.attention_span"}
-    trace, *_ = run(ratings(15), start)
+    trace, *_ = run(ratings(15), start | {"ranking.learning_rate": 1.5})
     for task, name, value in (("rating", "embedding_size", 2), ("ranking", "attention_span", 5)):
         tried = [c.settings for d in trace.decisions if d.task == task for c in d.candidates]
         assert len(tried) > 2
         assert {settings[name] for settings in tried} == {value}
+
+
+@pytest.mark.parametrize(("learning_rate", "adoptions"), [(0.003, 1), (0.1, 0), (1.5, 1)])
+def test_the_ranker_is_rescued_from_a_bad_rate_but_not_hurried(data_dir, learning_rate, adoptions):
+    """On this log a rate of 0.22 wins the window by 7%, and then costs recall."""
+    events = joined(list(EventFile(data_dir / "logs/diginetica/events.parquet")))[:62_000]
+    trace, *_ = run(events, {"task": "ranking", "ranking.learning_rate": learning_rate})
+    assert sum(decision.adopted is not None for decision in trace.decisions) == adoptions
+    assert 0.05 < trace.loop.hyperparameters["ranking.learning_rate"] < 0.3
+
+
+def test_the_rankers_adoption_does_not_depend_on_the_batches():
+    settings = {"task": "ranking", "ranking.learning_rate": 1.5}
+    whole, cut = (run(ratings(10), settings, cuts)[0] for cuts in ((), (777, 13_000)))
+    assert any(decision.adopted for decision in whole.decisions)
+    assert digest(whole.loop) == digest(cut.loop)
 
 
 def test_embeddings_stay_inside_the_memory_budget():
