@@ -68,7 +68,7 @@ class Checkpointer:
         if time.monotonic() >= self._scrub_at:
             self._repair_if_damaged(self._scrub)
         now = time.monotonic()
-        pace.note_poll(now, len(polled.batch), polled.caught_up)
+        pace.note_poll(now, len(polled.batch), polled.caught_up or polled.has_waited)
         if saver and saver.purge_due(self._purge_delay(saver)):
             self._checkpoint(purge=True)
         elif saver and saver.updates.has_leftovers:

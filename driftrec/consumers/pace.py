@@ -38,14 +38,14 @@ class Pace:
         self._is_behind = False
         self._has_erasure = False
 
-    def note_poll(self, now: float, events: int, caught_up: bool) -> None:
+    def note_poll(self, now: float, events: int, keeps_up: bool) -> None:
         """These events have been learned since the last call."""
         seconds = now - self._polled_at
         self._polled_at = now
-        self._is_behind = not caught_up
+        self._is_behind = not keeps_up
         if events:
             self._catch_up += (
-                min(seconds, events / _SLOW_EVENTS_PER_SECOND) if caught_up else seconds
+                min(seconds, events / _SLOW_EVENTS_PER_SECOND) if keeps_up else seconds
             )
             self._busy_at = now
             if self._unsaved_since is None:

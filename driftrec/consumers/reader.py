@@ -48,6 +48,8 @@ class Polled(NamedTuple):
     offsets: Offsets
     """Just after them."""
     caught_up: bool
+    has_waited: bool = False
+    """Whether the poll found nothing at first. Under steady traffic no end is ever reported."""
 
 
 class TopicReader:
@@ -83,6 +85,7 @@ class TopicReader:
         self._messages_per_poll = 2
         self._events_per_message = 1
         self._is_behind = False
+        self._has_waited = False
 
     @property
     def has_large_messages(self) -> bool:
@@ -90,6 +93,7 @@ class TopicReader:
 
     def poll(self) -> Polled:
         began = time.monotonic()
+        self._has_waited = False
         try:
             answered = self.assignment.refresh()
             if not self._unhandled:
@@ -106,7 +110,7 @@ class TopicReader:
         batch = self._merged()
         if not self.watch.in_doubt:  # or the message that ends the doubt could never come
             self.assignment.bound_memory()
-        return self.without_polling()._replace(batch=batch)
+        return self.without_polling()._replace(batch=batch, has_waited=self._has_waited)
 
     def without_polling(self) -> Polled:
         progress = {name: TopicProgress(id_) for name, id_ in self.assignment.topic_ids.items()}
@@ -148,7 +152,9 @@ class TopicReader:
     def _fetch(self) -> None:
         # The first message is awaited on its own, so that a quiet topic is not learned late.
         consume = self.assignment.consumer.consume
-        messages = consume(self._messages_per_poll, 0) or consume(1, 0.05)
+        messages = consume(self._messages_per_poll, 0)
+        self._has_waited = not messages
+        messages = messages or consume(1, 0.05)
         self._is_behind = len(messages) == self._messages_per_poll
         self.assignment.note_epochs(messages)
         errors = list(filter(Message.error, messages))

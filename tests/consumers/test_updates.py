@@ -1,6 +1,8 @@
 """Replicas stay fresh and safe between rare checkpoints, and checkpoints keep to their budget."""
 
 import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
@@ -12,6 +14,7 @@ from driftrec.cli import app
 from driftrec.consumers.pace import LONGEST_CATCH_UP, LONGEST_PAUSE, Pace
 from driftrec.events.batch import erasures, joined, make_batch, merges
 from driftrec.events.wire import arrow
+from driftrec.kafka.sender import Sender
 from driftrec.producers.control import ControlWriter
 from driftrec.queries.queries import Queries
 from driftrec.serving.replica import Replica
@@ -26,9 +29,10 @@ from driftrec.store.parts import digest
 from driftrec.store.saving import Saver
 from driftrec.store.settings import CheckpointSettings
 from driftrec.tables.stored import leaves
+from infra.services.commands import eventually
 from tests.support.seeds import SEEN, seeded, taste_seed, taste_stream
 from tests.support.servers import hide, settings_with, tastes, titles
-from tests.support.topics import stored
+from tests.support.topics import reader_of, stored
 
 
 def loop_of(replica):
@@ -221,3 +225,25 @@ def test_an_export_leaves_out_what_was_hidden_since_the_checkpoint(tmp_path):
     CliRunner().invoke(app, arguments, catch_exceptions=False)
     listed = pq.read_table(tmp_path / "out" / "lists.parquet")["item"].to_pylist()
     assert (len(listed) > 100, best in listed) == (True, False)
+
+
+def test_steady_traffic_is_not_taken_for_a_backlog(cluster, topic):
+    """Kafka reports an end only once a fetch comes back empty."""
+    cluster.ensure_topic(topic)
+    sender = Sender(cluster)
+    stop = threading.Event()
+
+    def send():
+        while not stop.wait(0.01):
+            sender.send(topic, b'{"user": "u", "item": "i"}')
+
+    def has_waited_for_events():
+        polls = (reader.poll() for _ in range(20))
+        return any(len(each.batch) and each.has_waited and not each.caught_up for each in polls)
+
+    with closing(reader_of(cluster, topic)) as reader, ThreadPoolExecutor(1) as pool:
+        pool.submit(send)
+        try:
+            assert eventually(has_waited_for_events)
+        finally:
+            stop.set()
